@@ -1,0 +1,2009 @@
+# tokenize_ref. Copyright (c) 2026 the tokenize_ref developers. SPDX-License-Identifier: MIT
+"""Subword tokenization in one file: BPE, WordPiece and Unigram, trained, applied and undone.
+
+    >>> tok = train("low lower newest widest newest", "bpe", vocab_size=272)
+    >>> [token.piece for token in tok.tokenize("lowest café")]
+    ['l', 'o', 'w', 'est', ' ', '<0x63>', '<0x61>', '<0x66>', '<0xC3>', '<0xA9>']
+    >>> tok.decode(tok.encode("lowest café"))
+    'lowest café'
+
+Terms. *Normalization* rewrites a text, and *pre-tokenization* cuts it into *words*. A *model*
+spells each word in *pieces*. The *vocabulary* gives each piece an *id*; its *alphabet* is the
+pieces of one character. A *token* is one use of a piece, and its *span* says where in the text
+it came from. A character is a code point, and strings are ordered by code point.
+
+Guarantees.
+
+1. Round trip. With default options, decode(encode(s)) == s for any s without lone surrogates.
+2. Determinism. The same words and counts give the same tokenizer, whatever their order, the
+   hash seed or the Python version, as far as the versions agree on Unicode and the platforms on
+   math.log. The same `rng` state gives the same sample.
+3. Spans index the caller's string, through any normalization.
+4. Text stays text. No input yields a special id, other than the unknown token's, unless
+   allow_special=True.
+5. No silent approximation. An option that does not apply, or a part of a file that is not
+   supported, is a TokenizerError that names it.
+
+Contents. A section uses only those above it, and Part I works without Part II.
+
+    Part I, the specification: 1 patterns, 2 normalization, 3 pre-tokenization, 4 bytes,
+        5 BPE, 6 WordPiece, 7 Unigram, 8 Tokenizer, 9 training
+    Part II, the outside world: 10 loading, 11 saving, 12 command line, 13 demo
+
+If you came for the algorithms, start at section 5. Only the names in `__all__` are promised.
+"""
+
+import argparse
+import binascii
+import codecs
+import copy
+import hashlib
+import heapq
+import io
+import json
+import math
+import operator
+import os
+import re
+import reprlib
+import shutil
+import struct
+import sys
+import unicodedata
+import warnings
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, lru_cache, partial, reduce
+from itertools import chain, groupby, islice, pairwise
+from pathlib import Path
+from random import Random
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TextIO, TypeVar
+
+if TYPE_CHECKING:
+    from importlib.resources.abc import Traversable
+
+__version__ = "1.0.0"
+__all__ = ["BPE", "Split", "Step", "Token", "Tokenizer", "TokenizerError", "Unigram", "WordPiece"]
+__all__ += ["balance", "count_words", "pre_tokenize", "train"]
+
+# ==================================================================================================
+# Part I. The specification
+# ==================================================================================================
+
+_T = TypeVar("_T")
+_Pair = tuple[str, str]
+_Span = tuple[int, int]
+_Corpus = str | Iterable[str] | Mapping[str, int]
+
+
+class TokenizerError(ValueError):
+    """A text, id, option or file that cannot be used. The message names the cause."""
+
+
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise TokenizerError(message)
+
+
+def _require_count(name: str, value: object, least: int) -> None:
+    if type(value) is not int or value < least:
+        raise TokenizerError(f"{name} must be an integer of at least {least}, not {value!r}")
+
+
+def _require_text(text: str) -> None:
+    if not isinstance(text, str):
+        raise TokenizerError(f"expected a str, not {type(text).__name__}: {reprlib.repr(text)}")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        where = f"U+{ord(text[error.start]):04X} at index {error.start}"
+        raise TokenizerError(f"a lone surrogate is not text: {where}") from None
+
+
+def _listed(name: str, value: _T | Sequence[_T]) -> list[_T]:
+    """Read an option that is one item or several. A set is refused, since it has no order."""
+    _require(not isinstance(value, set | frozenset), f"{name} needs an order, and a set has none")
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return list(value) if several else [value]  # type: ignore[arg-type, list-item]
+
+
+# 1. Patterns --------------------------------------------------------------------------------------
+#
+# The rules of sections 2 and 3 are regular expressions in the dialect of tokenizer.json, which is
+# Oniguruma's; `Split` states the subset. Python's `re` has no \p{..} and means something else by
+# \s, \w, ^ and (?i:), so patterns are translated. On the way, a set of characters is an int with
+# one bit for each code point: | is union, and ~ is complement.
+
+_WHITESPACE = r"[\t-\r\u0085\p{Z}]"
+_WORDLIKE = (  # Unicode counts the letters in circles and squares as alphabetic
+    r"[\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\u24b6-\u24e9\x{1f130}-\x{1f149}\x{1f150}-\x{1f169}"
+    r"\x{1f170}-\x{1f189}]"
+)
+_SHORTHANDS = {"d": r"\p{Nd}", "s": _WHITESPACE, "w": _WORDLIKE}
+_ANCHORS = {"^": r"(?:\A|(?<=\n)(?!\Z))", "$": r"(?=\n|\Z)", r"\A": r"\A", r"\z": r"\Z"}
+
+
+@cache
+def _categories(size: int) -> dict[str, int]:
+    """Map each general category, such as L or Lu, to its members among `size` code points."""
+    members: defaultdict[str, int] = defaultdict(int)
+    start = 0
+    for category, run in groupby(map(unicodedata.category, map(chr, range(size)))):
+        end = start + len(list(run))
+        for name in category, category[0]:
+            members[name] |= (1 << end) - (1 << start)
+        start = end
+    return dict(members)
+
+
+class _Translator:
+    """A recursive-descent parser: each method reads from the front of `rest`."""
+
+    def __init__(self, pattern: str, size: int) -> None:
+        self.rest, self.size = pattern, size
+
+    def take(self, expected: str) -> str:
+        match = re.match(expected, self.rest, re.DOTALL)
+        self.rest = self.rest[match.end() :] if match else self.rest
+        return match[0] if match else ""
+
+    def refuse(self) -> NoReturn:
+        raise re.error(f"at {self.rest[:12]!r}" if self.rest else "it ends too early")
+
+    def alternatives(self, fold: bool = False) -> str:
+        """Translate up to the next unmatched ")". `fold` is true inside (?i:...)."""
+        output = ""
+        while self.rest and self.rest[0] != ")":
+            if mark := self.take(r"[|^$]|\\[Az]"):
+                output += _ANCHORS.get(mark, mark)
+            elif mark := self.take(r"\\[bB]"):
+                w = _Translator(r"\w", self.size).alternatives()
+                edge = f"(?<={w})(?!{w})|(?<!{w})(?={w})"
+                output += f"(?={edge})" if mark == r"\b" else f"(?!{edge})"
+            elif mark := self.take(r"\(\?<?[=!]"):
+                output += mark + self.group(fold)
+            else:
+                atom = self.atom(fold)
+                while repeat := self.take(r"[?*+][?+]?|\{\d{1,4}}|\{(?!,})\d{,4},\d{,4}}\??"):
+                    atom = f"(?:{atom}){repeat}"
+                output += atom
+        return output
+
+    def group(self, fold: bool) -> str:
+        return self.alternatives(fold) + (self.take(r"\)") or self.refuse())
+
+    def atom(self, fold: bool) -> str:
+        if mark := self.take(r"\((\?:|\?i:|\?>|(?!\?))"):
+            return ("(?>" if mark == "(?>" else "(?:") + self.group(fold or mark == "(?i:")
+        if re.match(r"[(?*+]|\{,?\d", self.rest):
+            self.refuse()
+        if fold and re.match("(?i)s[st]|f[fil]", self.rest):  # these would match ß or a ligature
+            self.refuse()
+        members = ~(1 << ord("\n")) if self.take(r"\.") else self.members(fold)
+        negated = members < 0
+        bits = f"{~members if negated else members:b}"[::-1]
+        runs = [(chr(run.start()), chr(run.end() - 1)) for run in re.finditer("1+", bits)]
+        ranges = "".join(f"{re.escape(first)}-{re.escape(last)}" for first, last in runs)
+        return f"[{'^' * negated}{ranges}]" if ranges else "(?s:.)" if negated else "(?!)"
+
+    def members(self, fold: bool, in_class: bool = False) -> int:
+        """Read a class, a named set, a character or (in a class) a range of characters."""
+        if mark := self.take(r"\[(?!:\^?\w+:])\^?"):
+            members = self.members(fold, in_class=True)
+            while not self.take("]"):
+                members |= self.members(fold, in_class=True)
+            return ~members if mark == "[^" else members
+        if mark := self.take(r"\\[dswDSW]"):
+            members = _Translator(_SHORTHANDS[mark[1].lower()], self.size).members(False)
+            if mark in (r"\w", r"\W") and not in_class:  # Oniguruma's own exception
+                members |= sum(1 << ord(char) for char in "²³¹¼½¾")
+            return ~members if mark.isupper() else members
+        name = re.match(r"\\([pP])\{(\w+)}", self.rest)
+        if name and name[2] in _categories(self.size) and not fold:
+            self.take(".*?}")
+            members = _categories(self.size)[name[2]]
+            return ~members if name[1] == "P" else members
+        if self.rest.startswith("&&" if in_class else "["):
+            self.refuse()
+        first = self.code_point()
+        last = self.code_point() if in_class and self.take("-(?!]|&&)") else first
+        if last < first or (fold and last > 127 and (first < last or chr(last).isalpha())):
+            self.refuse()
+        members = (2 << last) - (1 << first)
+        for cases in map(_both_cases, range(26 * fold)):
+            members |= cases if members & cases else 0
+        return members
+
+    def code_point(self) -> int:
+        if mark := self.take(r"\\(x[0-7][\da-fA-F]|u[\da-fA-F]{4}|x\{(10|0)?[\da-fA-F]{1,5}})"):
+            code = int(mark[2:].strip("{}"), 16)
+            return code if code < 0xD800 or 0xDFFF < code <= sys.maxunicode else self.refuse()
+        if mark := self.take(r"\\[tnvfr]"):
+            return ord("\t") + "tnvfr".index(mark[1])
+        return ord((self.take(r"\\[^0-9A-Za-z]|[^\\\[]") or self.refuse())[-1])
+
+
+def _both_cases(letter: int) -> int:
+    char = chr(ord("a") + letter)
+    lookalike = {"k": "\N{KELVIN SIGN}", "s": "\N{LATIN SMALL LETTER LONG S}"}.get(char, "")
+    return sum(1 << ord(case) for case in char + char.upper() + lookalike)
+
+
+@lru_cache(maxsize=256)
+def _compile(pattern: str, size: int = 0x10000) -> re.Pattern[str]:
+    """Compile a pattern for texts whose code points are all below `size`."""
+    _require_text(pattern)
+    _require(len(pattern) <= 5000, "a pattern may have at most 5,000 characters")
+    parser = _Translator(pattern, size)
+    try:
+        translated = parser.alternatives()
+        return parser.refuse() if parser.rest else re.compile(translated)
+    except (re.error, RecursionError, OverflowError) as error:
+        shown = reprlib.repr(pattern)
+        raise TokenizerError(f"unsupported syntax in the pattern {shown}: {error}") from None
+
+
+def _regex(pattern: str, text: str) -> re.Pattern[str]:
+    """Compile `pattern` for `text`. Ranges above U+FFFF slow `re` fourfold, and few texts go there."""
+    if text.isascii() or len(text.encode("utf-16-le", "surrogatepass")) == 2 * len(text):
+        return _compile(pattern)
+    return _compile(pattern, 0x110000)
+
+
+def _find(pattern: str, text: str) -> Iterator[_Span]:
+    """Yield the spans of the matches. An empty match counts unless it touches the one before."""
+    search = _regex(pattern, text).search
+    position, previous_end = 0, -1
+    while position <= len(text) and (match := search(text, position)):
+        start, end = match.span()
+        if end > previous_end:
+            yield start, end
+        position, previous_end = end + (start == end), end
+
+
+# 2. Normalization ---------------------------------------------------------------------------------
+#
+# A text passes through *stages*: rewrites (here) and splits (section 3). With it goes a list that
+# holds, for each of its characters, the span in the caller's string that the character came from.
+# When nobody will ask for spans the list is empty, and a stage takes a shortcut.
+
+_Tracked = tuple[str, list[_Span]]
+
+
+@dataclass(frozen=True)
+class _Rewrite:
+    """Replace each match of `pattern` with `new`: a string, or a function of the matched text.
+
+    A function must change nothing outside the matches and treat each match on its own, so that
+    it can also be given the text whole. New characters get the span of the whole match, or, if
+    the function gives the same result character by character, that of their own character.
+    What is inserted at an empty match gets an empty span.
+    """
+
+    pattern: str
+    new: str | Callable[[str], str]
+    name: str = "Replace"  # its type in tokenizer.json
+    only_at_start: bool = False  # true if it applies only where the caller's string begins
+
+    def _edits(self, text: str) -> Iterator[tuple[int, int, str]]:
+        for start, end in _find(self.pattern, text):
+            if isinstance(self.new, str):
+                yield start, end, self.new
+                continue
+            whole, parts = self.new(text[start:end]), list(map(self.new, text[start:end]))
+            if whole == "".join(parts):
+                yield from zip(range(start, end), range(start + 1, end + 1), parts, strict=True)
+            else:
+                yield start, end, whole
+
+    def _apply(self, text: str, spans: Sequence[_Span] = ()) -> _Tracked:
+        if callable(self.new) and not spans:
+            return self.new(text), []
+        if self.only_at_start and spans[0][0] > 0:
+            return text, list(spans)
+        parts, new_spans, done = [], list[_Span](), 0
+        for start, end, new in self._edits(text):
+            parts += [text[done:start], new]
+            if spans:
+                new_spans += [*spans[done:start], *[_cover(spans, start, end)] * len(new)]
+            done = end
+        return "".join([*parts, text[done:]]), [*new_spans, *spans[done:]]
+
+
+def _cover(spans: Sequence[_Span], start: int, end: int) -> _Span:
+    """Return the span, in the caller's string, of text[start:end]."""
+    if start < end:
+        return spans[start][0], spans[end - 1][1]
+    point = spans[start][0] if start < len(spans) else spans[-1][1]
+    return point, point
+
+
+def _rewrite(rewrites: Iterable[_Rewrite], text: str, spans: list[_Span]) -> _Tracked:
+    for rewrite in rewrites:
+        if text:
+            text, spans = rewrite._apply(text, spans)
+    return text, spans
+
+
+def _lowercase(text: str) -> str:
+    """Lowercase character by character: str.lower alone gives a word's last sigma its own form."""
+    return text.replace("Σ", "σ").lower()
+
+
+def _normal_form(form: Any, text: str) -> str:
+    """Return unicodedata.normalize(form, text), which is quadratic in a long unsorted run of marks.
+
+    Every form begins by decomposing the marks and sorting them, so doing that first changes nothing.
+    """
+
+    def sort(run: re.Match[str]) -> str:
+        marks = "".join(unicodedata.normalize(form.replace("C", "D"), mark) for mark in run[0])
+        groups = groupby(marks, lambda mark: unicodedata.combining(mark) > 0)
+        return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)
+
+    if text.isascii():
+        return text
+    return unicodedata.normalize(form, _regex(r"[\p{M}\uff9e\uff9f]{32,}", text).sub(sort, text))
+
+
+# A normal form treats each cluster on its own: a character and what can combine with it, which is
+# marks, Hangul jamo (also in their compatibility and half-width forms) and Kirat Rai's vowels.
+_COMBINING = r"[\p{M}\u1160-\u11ff\u3131-\u318e\uff9e-\uffdc\x{16d67}\x{16d68}]"
+_CLUSTER = rf"[^\x00-\x7f]{_COMBINING}*|[\x00-\x7f]{_COMBINING}+"
+_FORMS = {
+    form.lower(): [_Rewrite(_CLUSTER, partial(_normal_form, form), form)]
+    for form in ("NFC", "NFD", "NFKC", "NFKD")
+}
+_NORMALIZERS = _FORMS | {
+    "lowercase": [_Rewrite(r"[A-Z[^\x00-\x7f]]", _lowercase, "Lowercase")],
+    "strip_accents": [*_FORMS["nfd"], _Rewrite(r"\p{Mn}", "")],  # Indic vowel signs go too
+}
+
+
+def _normalizers(normalize: str | Sequence[str]) -> list[_Rewrite]:
+    names = _listed("normalize", normalize)
+    for name in names:
+        known = isinstance(name, str) and name in _NORMALIZERS
+        _require(known, f"unknown normalization {name!r}: choose from {', '.join(_NORMALIZERS)}")
+    return [rewrite for name in names for rewrite in _NORMALIZERS[name]]
+
+
+# 3. Pre-tokenization ------------------------------------------------------------------------------
+#
+# No piece crosses a word boundary, so the split rule decides what a vocabulary can hold.
+
+_BEHAVIORS = ("isolated", "removed", "merged_with_previous", "merged_with_next", "contiguous")
+
+
+@dataclass(frozen=True)
+class Split:
+    r"""A rule that cuts text into the matches of `pattern` and the gaps between them.
+
+    `invert` swaps the roles of match and gap. `behavior` says what becomes of a match:
+
+        "isolated"              it is a word, as each gap is
+        "removed"               it is dropped
+        "merged_with_previous"  it joins the gap just before it, if there is one
+        "merged_with_next"      it joins the gap just after it, if there is one
+        "contiguous"            neighbouring matches make one word
+
+    >>> [word for word, _, _ in pre_tokenize("a--b", Split("-", "merged_with_next"))]
+    ['a', '-', '-b']
+
+    A pattern has at most 5,000 characters and means what it does in tokenizer.json. It may use
+
+        characters   literals, escaped punctuation, \t \n \v \f \r \x7f \uffff \x{10ffff}
+        sets         . \d \s \w \D \S \W, \p{..} and \P{..} with a general category such as L
+                     or Lu, and classes, which may be negated or nested
+        groups       | (...) (?:...) (?>...) (?=...) (?!...), (?<=...) and (?<!...) of one length,
+                     and (?i:...) around ASCII without \p{..}, ss, st, ff, fi or fl
+        repeats      ? * + (also lazy or possessive), {n}, and {n,} {,m} {n,m} (also lazy), up
+                     to 9999; {n,m}+ repeats the repeat
+        anchors      \A \z \b \B, and ^ $ for each line
+    """
+
+    pattern: str
+    behavior: str = "isolated"
+    invert: bool = False
+
+    def __post_init__(self) -> None:
+        known = self.behavior in _BEHAVIORS
+        _require(known, f"unknown behavior {self.behavior!r}: choose from {', '.join(_BEHAVIORS)}")
+        _require_text(self.pattern)
+        _compile(self.pattern)
+
+    def _spans(self, text: str) -> list[_Span]:
+        parts, done = [], 0
+        for start, end in _find(self.pattern, text):
+            parts += [(done, start, bool(self.invert))] * (done < start)
+            parts.append((start, end, not self.invert))
+            done = end
+        parts += [(done, len(text), bool(self.invert))] * (done < len(text))
+        joining = {  # which neighbours make one word: (the left is a match, the right is a match)
+            "merged_with_previous": [(False, True)],
+            "merged_with_next": [(True, False)],
+            "contiguous": [(True, True), (False, False)],
+        }.get(self.behavior, [])
+        words: list[_Span] = []
+        previous = None
+        for start, end, matched in parts:
+            if (previous, matched) in joining:
+                words[-1] = words[-1][0], end
+            elif not (matched and self.behavior == "removed"):
+                words.append((start, end))
+            previous = matched
+        return [(start, end) for start, end in words if start < end]
+
+    def _words(self, text: str) -> list[str]:
+        """Return the words at `_spans`. Under most rules they are simply the matches."""
+        keeps_only_matches = self.behavior == "removed" and self.invert
+        if keeps_only_matches or self.behavior == "isolated":
+            found = _regex(self.pattern, text).findall(text)
+            if all(found) and (keeps_only_matches or len("".join(found)) == len(text)):
+                return found
+        return [text[start:end] for start, end in self._spans(text)]
+
+
+def _either(*alternatives: str) -> str:
+    return "(?:" + "|".join(alternatives) + ")"
+
+
+_WORDS = _either(
+    r" ?[\p{L}\p{M}\u200c\u200d]+",  # letters, with the marks and joiners that belong to them
+    r" ?\p{N}{1,3}",  # up to three digits
+    r" ?[^\s\p{L}\p{N}]+",  # punctuation and symbols; marks and joiners keep an emoji whole
+    r"\s+(?= \S)",  # whitespace, less a last space that goes with the next word
+    r"\s+",  # other whitespace
+)
+_GPT2 = _either(
+    r"'(?:[sdmt]|ll|ve|re)",  # an English clitic, in lower case
+    r" ?\p{L}+",  # letters; a mark ends the run, which cuts up Indic words
+    r" ?\p{N}+",  # digits
+    r" ?[^\s\p{L}\p{N}]+",  # anything else that is visible
+    r"\s+(?!\S)",  # whitespace, less its last character if a word follows
+    r"\s+",  # that character, unless it was a space and went with the word
+)
+_GPT4 = _either(
+    r"'(?i:[sdmt]|ll|ve|re)",  # a clitic, in either case
+    r"[^\r\n\p{L}\p{N}]?+\p{L}++",  # letters, after at most one space or punctuation mark
+    r"\p{N}{1,3}",  # up to three digits, with no space
+    r" ?[^\s\p{L}\p{N}]++[\r\n]*+",  # punctuation, with the line ends after it
+    r"\s++\z",  # whitespace that ends the text
+    r"\s*[\r\n]",  # whitespace up to its last line end
+    r"\s+(?!\S)",  # the rest as in GPT-2
+    r"\s",
+)
+_PUNCTUATION = r"\p{P}!-/:-@\[-`{-~"  # to BERT, every ASCII symbol is punctuation
+_HAN = (  # radicals, 々, 〇, numerals, and the ideographs of planes 0, 2 and 3
+    r"[\u2e80-\u2fd5\u3005\u3007\u3021-\u3029\u3038-\u303b\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
+    r"\x{20000}-\x{3ffff}]"
+)
+_TREEBANK_MARK = _either(
+    r"\.\.\.|--|``|''",  # an ellipsis, a dash, a typewriter's quotes
+    r"""["“”;@#$%&?!()\[\]{}<>]""",  # marks that always stand alone
+    r"[:,](?!\d)",  # but not in 3,000 or 12:30
+    r"""(?<!\.)\.(?=[\])}>"'”’]*\s*\z)""",  # the sentence's final period
+)
+_TREEBANK_END = rf"(?=\s|\z|{_TREEBANK_MARK})"
+_TREEBANK_ALONE = _either(
+    _TREEBANK_MARK,
+    rf"(?i:n['’]t|['’](?:[smd]|ll|re|ve))(?=['’]?{_TREEBANK_END})",  # a clitic: Do|n't, she|'ll
+    rf"['’]{_TREEBANK_END}",  # a closing quote, or a plural's possessive
+)
+_TREEBANK = _either(
+    _TREEBANK_ALONE,
+    r"(?i:can(?=not\b)|(?:gim|lem)(?=me\b)|(?:gon|wan)(?=na\b)|got(?=ta\b))",  # can|not, gon|na
+    r"(?i:d(?=['’]ye\b)|more(?=['’]n\b)|['’]t(?=is\b|was\b))",  # d|'ye, more|'n, 't|is
+    rf"\S(?:(?!{_TREEBANK_ALONE})\S)*",  # anything else, up to one of the tokens that stand alone
+)
+_RULES: dict[str, tuple[Any, ...]] = {  # the arguments of each named rule's Split
+    "words": (_WORDS,),
+    "gpt2": (_GPT2,),
+    "gpt4": (_GPT4,),
+    "digits": (r"\p{N}",),
+    "han": (_HAN,),
+    "none": (r"[\s\S]+",),
+    "whitespace": (r"\S+", "removed", True),
+    "bert": (rf"[^\s{_PUNCTUATION}]+|[{_PUNCTUATION}]", "removed", True),
+    "treebank": (_TREEBANK, "removed", True),
+}
+_Rules = str | Split | Sequence[str | Split]
+_Stage = _Rewrite | Split
+
+
+def _splits(split: _Rules) -> list[Split]:
+    rules: list[str | Split] = _listed("split", split)
+    for rule in rules:
+        known = isinstance(rule, Split) or (isinstance(rule, str) and rule in _RULES)
+        _require(known, f"unknown split rule {rule!r}: give a Split or one of {', '.join(_RULES)}")
+    return [rule if isinstance(rule, Split) else Split(*_RULES[rule]) for rule in rules]
+
+
+def _cut(stages: Iterable[_Stage], text: str, spans: list[_Span]) -> list[_Tracked]:
+    """Return the words of `text`. Each stage works on each word that the one before it left."""
+    words = [(text, spans)] if text else []
+    for stage in stages:
+        if isinstance(stage, _Rewrite):
+            words = [stage._apply(word, at) for word, at in words]
+        elif spans:
+            words = [(word[i:j], at[i:j]) for word, at in words for i, j in stage._spans(word)]
+        else:
+            words = [(part, at) for word, at in words for part in stage._words(word)]
+    return words
+
+
+def _own_spans(text: str) -> list[_Span]:
+    return list(pairwise(range(len(text) + 1)))
+
+
+def pre_tokenize(text: str, split: _Rules = "words") -> list[tuple[str, int, int]]:
+    """Cut `text` into (word, start, end), where word == text[start:end].
+
+    `split` is a rule's name, a `Split`, or a sequence of them, each cutting the words of the one
+    before. "words", "gpt2" and "gpt4" lose nothing. Nor do "digits" and "han", which set each
+    digit or Han character alone, nor "none". "whitespace", "bert" and "treebank" drop whitespace.
+
+    >>> pre_tokenize("Don't  pay 2500")
+    [('Don', 0, 3), ("'", 3, 4), ('t', 4, 5), (' ', 5, 6), (' pay', 6, 10), (' 250', 10, 14),
+     ('0', 14, 15)]
+    >>> [word for word, _, _ in pre_tokenize("Mr. Li can't pay $3,000.", "treebank")]
+    ['Mr.', 'Li', 'ca', "n't", 'pay', '$', '3,000', '.']
+
+    "treebank" expects one sentence, so it splits off only the final period. It differs from
+    NLTK's TreebankWordTokenizer in that it treats ’ “ ” as it does ' and ", splits a clitic
+    before any whitespace or closing quote, and splits "cannot", "gonna" and their like only at
+    the start of a word.
+    """
+    _require_text(text)
+    words = _cut(_splits(split), text, _own_spans(text))
+    return [(word, *_cover(spans, 0, len(word))) for word, spans in words]
+
+
+# 4. Bytes -----------------------------------------------------------------------------------------
+#
+# No vocabulary holds every character. There are two ways never to lose one, and both rest on UTF-8:
+#
+# - Byte fallback (SentencePiece): the model works on characters, and one that is outside the
+#   vocabulary is written as its bytes, in 256 pieces reserved for that: é is <0xC3> <0xA9>.
+# - Byte level (GPT-2): the model works on bytes. Each is spelled as a printable character, so that
+#   pieces are still strings: " é" is "ĠÃ©".
+#
+# On the way back, a str carries a byte above 127 as a lone surrogate (Python's "surrogateescape").
+
+_UNKNOWN = "<unk>"
+_BYTE_PIECE = "<0x[0-9A-Fa-f+][0-9A-Fa-f]>"  # all that tokenizer.json's decoder takes for a byte
+
+
+def _byte_piece(byte: int) -> str:
+    return f"<0x{byte:02X}>"
+
+
+def _read_byte_piece(piece: str) -> str:
+    if re.fullmatch(_BYTE_PIECE, piece):
+        return bytes([int(piece[3:5], 16)]).decode(errors="surrogateescape")
+    return piece
+
+
+@cache
+def _byte_alphabet() -> str:
+    """Spell the 256 bytes: a visible Latin-1 character as itself, the rest from U+0100 upwards."""
+    spare = map(chr, range(0x100, 0x200))
+    visible = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
+    return "".join(chr(byte) if byte in visible else next(spare) for byte in range(256))
+
+
+def _spell_bytes(text: str) -> str:
+    return text.encode().decode("latin-1").translate(_byte_alphabet())
+
+
+def _read_spelled_bytes(piece: str) -> str:
+    values = list(map(_byte_alphabet().find, piece))
+    return piece if -1 in values else bytes(values).decode(errors="surrogateescape")
+
+
+_TO_BYTE_LEVEL = _Rewrite("[^!-~]", _spell_bytes, "ByteLevel")
+_FROM_BYTE_LEVEL = _Rewrite(r"[\s\S]+", _read_spelled_bytes, "ByteLevel")
+_FROM_BYTE_PIECE = _Rewrite(r"[\s\S]+", _read_byte_piece, "ByteFallback")
+
+
+# 5. BPE -------------------------------------------------------------------------------------------
+#
+# Each of the three models has `pieces` and `segment(word)`. A model knows nothing of ids or bytes:
+# what it cannot spell it returns as a piece all the same, and the Tokenizer deals with it.
+
+
+def _symbols(word: str, prefix: str, suffix: str) -> list[str]:
+    """Return a word's characters, with `prefix` on all but the first and `suffix` on the last."""
+    symbols = [word[0], *(prefix + char for char in word[1:])] if prefix else list(word)
+    symbols[-1] += suffix
+    return symbols
+
+
+def _checked_pieces(pieces: Iterable[str]) -> tuple[str, ...]:
+    pieces = tuple(pieces)
+    _require(set(map(type, pieces)) <= {str} and all(pieces), "a piece must be a non-empty str")
+    _require_text("".join(pieces))
+    return pieces
+
+
+class BPE:
+    """Byte-pair encoding (Sennrich, Haddow and Birch 2016): a word is built up by merges.
+
+    A word starts as its characters, which are called symbols as they grow. `merges` are pairs of
+    symbols, and a merge's rank is its first place in that list. Of the merges that apply, apply
+    the one of lowest rank, at its leftmost place. Repeat until none applies.
+
+    >>> model = BPE([("e", "s"), ("es", "t"), ("l", "o"), ("lo", "w")])
+    >>> model.segment("lowest"), model.segment("slow")
+    (['low', 'est'], ['s', 'low'])
+
+    Rank decides, not length or position:
+
+    >>> BPE([("b", "c"), ("a", "b")]).segment("abc")
+    ['a', 'bc']
+
+    `end_of_word`, such as "</w>", is attached to a word's last character before merging starts.
+    `alphabet` names symbols that belong in the vocabulary even if no merge mentions them.
+    """
+
+    _prefix = ""  # what marks a piece that continues a word
+    _rare: frozenset[str] = frozenset()  # pieces to split again: see Tokenizer.restrict
+
+    def __init__(
+        self,
+        merges: Iterable[_Pair],
+        *,
+        alphabet: Iterable[str] = (),
+        end_of_word: str | None = None,
+    ) -> None:
+        listed = list(merges)
+        paired = set(map(type, listed)) <= {tuple, list} and set(map(len, listed)) <= {2}
+        _require(paired, "each merge must be a pair of pieces, such as ('e', 's')")
+        _checked_pieces(chain(*listed))
+        self._ranks: dict[_Pair, int] = {}
+        for left, right in listed:
+            self._ranks.setdefault((left, right), len(self._ranks))
+        self._alphabet = _checked_pieces(alphabet)
+        self._suffix = "" if end_of_word is None else _checked_pieces([end_of_word])[0]
+
+    @cached_property
+    def merges(self) -> tuple[_Pair, ...]:
+        """The merges, by rank."""
+        return tuple(self._ranks)
+
+    @cached_property
+    def pieces(self) -> tuple[str, ...]:
+        """The symbols that no merge makes, sorted, and then those that merges make, by rank."""
+        given = set(chain(self._alphabet, *self.merges))
+        return (*sorted(given - self._parts.keys()), *self._parts)
+
+    @cached_property
+    def _parts(self) -> dict[str, _Pair]:
+        """For each merged piece, the first merge that makes it."""
+        parts: dict[str, _Pair] = {}
+        for left, right in self.merges:
+            parts.setdefault(left + right.removeprefix(self._prefix), (left, right))
+        return parts
+
+    def segment(self, word: str, *, dropout: float = 0.0, rng: Random | None = None) -> list[str]:
+        """Return the pieces of `word`, or with `dropout` a random spelling (Provilkov et al. 2020).
+
+        At each step go through the places where a merge applies, best first, and drop each if
+        rng.random() < dropout. Apply the first survivor; stop when none survives. A place that
+        was dropped is a candidate again at the next step.
+        """
+        if dropout:
+            _require_sampling(dropout, None, rng)
+            rng = rng or Random()
+        pieces = self._merge(word, dropout, rng) if word else []
+        if not self._rare:
+            return pieces
+        kept, stack = [], pieces[::-1]
+        while stack:
+            piece = stack.pop()
+            if piece in self._rare:
+                stack += self._parts[piece][::-1]
+            else:
+                kept.append(piece)
+        return kept
+
+    def _ranker(self) -> Callable[[_Pair], int | None]:
+        return self._ranks.get
+
+    def _merge(self, word: str, dropout: float, rng: Random | None) -> list[str]:
+        """Merge in O(n log n), where scanning the word again after each merge would be quadratic.
+
+        A symbol stays at the index of its first character, linked to its neighbours; every other
+        index holds "". The heap has (rank, index, left, right) for every place where a merge
+        applies, and also outdated entries, whose symbols are no longer at that place.
+        """
+        symbols = [*_symbols(word, self._prefix, self._suffix), ""]
+        before, after = [*range(-1, len(word))], [*range(1, len(symbols)), 0]  # a ring
+        rank_of, push = self._ranker(), heapq.heappush
+        heap, dropped = [], []
+        for i, pair in enumerate(pairwise(symbols)):
+            if (rank := rank_of(pair)) is not None:
+                heap.append((rank, i, pair))
+        heapq.heapify(heap)
+        while heap:
+            _, i, (left, right) = candidate = heapq.heappop(heap)
+            j = after[i]
+            if symbols[i] != left or symbols[j] != right:
+                continue
+            if dropout and rng and rng.random() < dropout:
+                dropped.append(candidate)
+                continue
+            symbols[i], symbols[j] = left + right.removeprefix(self._prefix), ""
+            after[i], before[after[j]] = after[j], i
+            for k in before[i], i:
+                pair = symbols[k], symbols[after[k]]
+                if (rank := rank_of(pair)) is not None:
+                    push(heap, (rank, k, pair))
+            while dropped:
+                push(heap, dropped.pop())
+        return list(filter(None, symbols))
+
+    def _without(self, banned: Container[str]) -> "BPE":
+        merges = [pair for pair in self.merges if not any(p in banned for p in (*pair, "".join(pair)))]
+        alphabet = [piece for piece in self.pieces if piece not in banned]
+        return BPE(merges, alphabet=alphabet, end_of_word=self._suffix or None)
+
+
+def _require_sampling(dropout: float, alpha: float | None, rng: Random | None) -> None:
+    if not (isinstance(dropout, int | float) and 0 <= dropout <= 1):
+        raise TokenizerError(f"dropout must be between 0 and 1, not {dropout!r}")
+    if not (alpha is None or (isinstance(alpha, int | float) and 0 <= alpha <= 1e6)):
+        raise TokenizerError(f"alpha must be between 0 and a million, not {alpha!r}")
+    if not (rng is None or isinstance(rng, Random)):
+        raise TokenizerError(f"rng must be a random.Random, not {rng!r}")
+
+
+class _Tally:
+    """A corpus as symbols, with counts that are kept exact through merges and never redone.
+
+    Each distinct word is stored once, in one linked list like that of `BPE._merge`, and weighs as
+    much as its count. "" stands between words and for a symbol outside the alphabet. Overlapping
+    pairs all count: "aaa" holds (a, a) twice.
+    """
+
+    def __init__(self, words: Iterable[tuple[list[str], int]], prefix: str) -> None:
+        self.prefix = prefix
+        self.symbols, self.weights = [""], [0]
+        for symbols, count in words:
+            self.symbols += [*symbols, ""]
+            self.weights += [count] * (len(symbols) + 1)
+        self.before = array("i", range(-1, len(self.symbols)))
+        self.after = array("i", range(1, len(self.symbols) + 1))
+        self.symbol_counts: defaultdict[str, int] = defaultdict(int)
+        self.pair_counts: defaultdict[_Pair, int] = defaultdict(int)
+        # Every index at which a pair starts, and some at which it no longer does.
+        self.places: defaultdict[_Pair, array[int]] = defaultdict(partial(array, "i"))
+        for i, pair in enumerate(pairwise(self.symbols)):
+            self.symbol_counts[pair[0]] += self.weights[i]
+            if all(pair):
+                self.pair_counts[pair] += self.weights[i]
+                self.places[pair].append(i)
+
+    def merge(self, left: str, right: str) -> set[_Pair]:
+        """Merge a pair everywhere, from left to right, and return the pairs whose counts changed.
+
+        Only the neighbours are affected: merging (b, c) in "abcd" turns (a, b) into (a, bc) and
+        (c, d) into (bc, d).
+        """
+        symbols, before, after, counts = self.symbols, self.before, self.after, self.pair_counts
+        merged = left + right.removeprefix(self.prefix)
+        changed, total = {(left, right)}, 0
+
+        def move(old: _Pair, new: _Pair, place: int) -> None:
+            counts[old] -= self.weights[place]
+            counts[new] += self.weights[place]
+            self.places[new].append(place)
+            changed.update((old, new))
+
+        for i in sorted(self.places.pop((left, right))):
+            j = after[i]
+            if symbols[i] == left and symbols[j] == right:
+                if previous := symbols[before[i]]:
+                    move((previous, left), (previous, merged), before[i])
+                if following := symbols[after[j]]:
+                    move((right, following), (merged, following), i)
+                symbols[i], symbols[j] = merged, ""
+                after[i], before[after[j]] = after[j], i
+                total += self.weights[i]
+        counts[left, right] -= total
+        for symbol, change in (left, -total), (right, -total), (merged, total):
+            self.symbol_counts[symbol] += change
+        return changed
+
+
+def _learn_merges(
+    tally: _Tally,
+    allowed: Callable[[str, str], bool],
+    score: Callable[[int, int, int], float] | None = None,
+) -> Iterator[tuple[_Pair, float]]:
+    """Merge the best allowed pair, again and again, and yield each with its score.
+
+    To BPE the best pair is the most frequent. WordPiece gives a `score` of the counts n(ab), n(a)
+    and n(b). A tie goes to the smallest (left, right). In this corpus (e, s) and (s, t) tie:
+
+    >>> toy = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
+    >>> tally = _Tally([(list(word), count) for word, count in toy.items()], prefix="")
+    >>> list(islice(_learn_merges(tally, lambda left, right: True), 3))
+    [(('e', 's'), 9), (('es', 't'), 9), (('l', 'o'), 7)]
+
+    subword-nmt gives a tie to the greatest pair, and Hugging Face to the pair of smallest ids.
+
+    The heap has an entry with the current score of every pair that occurs and is not known to be
+    forbidden. So the first entry to come out that is current and allowed is the best.
+    """
+    pairs, symbols = tally.pair_counts, tally.symbol_counts
+    partners: defaultdict[str, set[_Pair]] = defaultdict(set)  # the pairs that hold each symbol
+
+    def entry(pair: _Pair) -> tuple[float, _Pair]:
+        count = pairs[pair]
+        return -(score(count, symbols[pair[0]], symbols[pair[1]]) if score else count), pair
+
+    heap: list[tuple[float, _Pair]] = []
+    changed = set(pairs)
+    while True:
+        for pair in changed:
+            if pairs[pair]:
+                heapq.heappush(heap, entry(pair))
+        while heap:
+            negated, best = top = heapq.heappop(heap)
+            if pairs[best] and top == entry(best) and allowed(*best):
+                break
+        else:
+            return
+        yield best, -negated
+        if score:
+            for pair in changed:
+                for symbol in pair:
+                    (partners[symbol].add if pairs[pair] else partners[symbol].discard)(pair)
+        changed = tally.merge(*best)
+        if score:  # n(a) and n(b) fell, which moves the score of every pair that holds a or b
+            changed |= partners[best[0]] | partners[best[1]]
+
+
+def _joins_mark(left: str, right: str) -> bool:
+    """Is this a letter (or a joiner, which carries marks in Indic scripts) and one of its marks?"""
+    is_letter = left[0].isalpha() or left[0] in "\u200c\u200d"
+    return is_letter and unicodedata.category(right[0]).startswith("M")
+
+
+# 6. WordPiece -------------------------------------------------------------------------------------
+
+
+def _index_sizes(pieces: Iterable[str]) -> dict[str, list[int]]:
+    """For each two characters, list the sizes of the pieces that begin with them, longest first."""
+    sizes = defaultdict(set)
+    for piece in pieces:
+        sizes[piece[:2]].add(len(piece))
+    return {start: sorted(found, reverse=True) for start, found in sizes.items() if len(start) == 2}
+
+
+class WordPiece:
+    """WordPiece (Schuster and Nakajima 2012), as BERT applies it: the longest match first.
+
+    A piece that continues a word is written with "##" in front. From the start of the word, take
+    the longest piece that matches, and go on from its end. Where none does, take one character.
+    There are no ties, and no going back:
+
+    >>> model = WordPiece(["hug", "hugs", "##s", "##ster"])
+    >>> model.segment("hugss"), model.segment("hugster")
+    (['hugs', '##s'], ['hugs', '##t', '##e', '##r'])
+
+    A word's first piece never starts with "##", so that the text "##s" is not taken for the
+    piece "##s". BERT's own code and Hugging Face do take it for that.
+    """
+
+    _prefix, _suffix = "##", ""
+
+    def __init__(self, pieces: Iterable[str]) -> None:
+        _require(not isinstance(pieces, str), "pieces must be several strings, not one")
+        ordered = sorted(pieces) if isinstance(pieces, set | frozenset) else pieces
+        self._pieces = dict.fromkeys(_checked_pieces(ordered))
+
+    @cached_property
+    def pieces(self) -> tuple[str, ...]:
+        """The pieces, in the order given."""
+        return tuple(self._pieces)
+
+    @cached_property
+    def _sizes(self) -> dict[str, list[int]]:
+        return _index_sizes(piece.removeprefix(self._prefix) for piece in self._pieces)
+
+    def segment(self, word: str) -> list[str]:
+        """Return the pieces of `word`."""
+        pieces, start = [], 0
+        while start < len(word):
+            prefix = self._prefix if start else ""
+            text = word[start]
+            if start or not (self._prefix and word.startswith(self._prefix)):
+                for size in self._sizes.get(word[start : start + 2], ()):
+                    if prefix + word[start : start + size] in self._pieces:
+                        text = word[start : start + size]
+                        break
+            pieces.append(prefix + text)
+            start += len(text)
+        return pieces
+
+    def _without(self, banned: Container[str]) -> "WordPiece":
+        return WordPiece(piece for piece in self._pieces if piece not in banned)
+
+
+# WordPiece is trained by `_learn_merges`, on symbols that carry their "##", with one of two scores.
+# Only the merged pieces are kept, not the merges. (Hugging Face's trainer simply runs BPE.)
+
+
+def _likelihood(total: int, pair: int, left: int, right: int) -> float:
+    """Return n(ab) log(n(ab) N / (n(a) n(b))): about what the merge adds to the log-likelihood.
+
+    N is the number of symbols in the corpus before the first merge.
+    """
+    return pair * math.log(pair * total / (left * right))
+
+
+def _ratio(pair: int, left: int, right: int) -> float:
+    """Return n(ab) / (n(a) n(b)), the textbook score, which spends a vocabulary on rarities."""
+    return pair / (left * right)
+
+
+# 7. Unigram ---------------------------------------------------------------------------------------
+
+
+class Unigram:
+    """The unigram language model (Kudo 2018): a word's most probable spelling.
+
+    `scores` maps pieces to log-probabilities, and a spelling scores the sum over its pieces, added
+    from the left. Of the spellings that tie, the one with the longest last piece wins, and so on
+    towards the front.
+
+    >>> model = Unigram({"a": -1.0, "aa": -1.5})
+    >>> model.segment("aa"), model.segment("aaa")
+    (['aa'], ['a', 'aa'])
+
+    A character that is not a piece may stand alone, at a score far below any piece's: with m the
+    lowest score (at most -1), floor(7 m) - 10. A run of such characters is returned as one piece.
+    """
+
+    _prefix, _suffix = "", ""
+
+    def __init__(self, scores: Mapping[str, float]) -> None:
+        _require(isinstance(scores, Mapping), "scores must map pieces to log-probabilities")
+        _checked_pieces(scores)
+        values = scores.values()
+        valid = all(isinstance(score, int | float) and abs(score) < 1e100 for score in values)
+        _require(valid, "a score must be a finite number, of a size below 1e100")
+        self._scores = dict(zip(scores, map(float, values), strict=True))
+        self._sizes = _index_sizes(scores)
+        self._unknown_score = math.floor(7 * min(chain(values, [-1]))) - 10.0
+
+    @property
+    def scores(self) -> Mapping[str, float]:
+        """The log-probability of each piece."""
+        return MappingProxyType(self._scores)
+
+    @cached_property
+    def pieces(self) -> tuple[str, ...]:
+        """The pieces, in the order given."""
+        return tuple(self._scores)
+
+    def segment(
+        self, word: str, *, alpha: float | None = None, rng: Random | None = None
+    ) -> list[str]:
+        """Return the best pieces for `word`, or with `alpha` a random spelling.
+
+        A spelling is drawn in proportion to its probability raised to `alpha`: at 0 all are
+        equally likely, and the higher it is, the more often the best one comes.
+        """
+        if alpha is None:
+            pieces = self._viterbi(word)
+        else:
+            _require_sampling(0.0, alpha, rng)
+            pieces = self._sample(word, alpha, rng or Random())
+        runs = groupby(pieces, self._scores.__contains__)
+        return [piece for known, run in runs for piece in (run if known else ["".join(run)])]
+
+    def _steps(self, word: str, start: int) -> list[tuple[int, float]]:
+        """Return the end and score of each piece that can begin at `start`, longest first."""
+        steps, scores = [], self._scores
+        for size in self._sizes.get(word[start : start + 2], ()):
+            end = start + size
+            if end <= len(word) and (score := scores.get(word[start:end])) is not None:
+                steps.append((end, score))
+        steps.append((start + 1, scores.get(word[start], self._unknown_score)))
+        return steps
+
+    def _viterbi(self, word: str, whole: bool = True) -> list[str]:
+        """Find the best spelling; unless `whole`, the best that has more than one piece.
+
+        best[i] is the score of the best spelling of word[:i], and its last piece begins at
+        begins[i]. Longer last pieces are tried first, and only a higher score replaces them.
+        """
+        best, begins = [0.0] + [-math.inf] * len(word), [0] * (len(word) + 1)
+        for start in range(len(word)):
+            for end, score in self._steps(word, start):
+                if best[start] + score > best[end] and (whole or end - start < len(word)):
+                    best[end], begins[end] = best[start] + score, start
+        pieces, end = [], len(word)
+        while end:
+            pieces.append(word[begins[end] : end])
+            end = begins[end]
+        return pieces[::-1]
+
+    def _sample(self, word: str, alpha: float, rng: Random) -> list[str]:
+        """Draw a spelling from the left, with one call of rng.choices for each piece.
+
+        rest[i] is the log of the summed weights of all spellings of word[i:]. A piece is drawn in
+        proportion to its own weight times that of all the ways to finish the word after it.
+        """
+        rest = [0.0] * (len(word) + 1)
+
+        def choices(start: int) -> dict[int, float]:
+            return {end: alpha * score + rest[end] for end, score in self._steps(word, start)}
+
+        for start in reversed(range(len(word))):
+            logs = choices(start).values()
+            top = max(logs)
+            rest[start] = top + math.log(math.fsum([math.exp(log - top) for log in logs]))
+        pieces, start = [], 0
+        while start < len(word):
+            ends = choices(start)
+            [end] = rng.choices(list(ends), [math.exp(log - rest[start]) for log in ends.values()])
+            pieces.append(word[start:end])
+            start = end
+        return pieces
+
+    def _without(self, banned: Container[str]) -> "Unigram":
+        return Unigram({piece: score for piece, score in self.scores.items() if piece not in banned})
+
+
+_LONGEST_SEED = 16
+_SEEDS_PER_PIECE = 8
+_LEAST_PROBABILITY = 1e-15  # EM drives an unused piece to 0, yet pruning may leave it needed
+
+
+def _seeds(words: Mapping[str, int], limit: int, allowed: Callable[[str], bool]) -> dict[str, int]:
+    """Return, with their counts, the `limit` best allowed substrings of 2 to 16 characters.
+
+    The best cover the most text after their first occurrence: (count - 1) * length. A tie goes to
+    the shorter, and then to the smaller.
+    """
+    best: list[tuple[int, int, str, int]] = []
+    for size in range(2, _LONGEST_SEED + 1):
+        words = {word: count for word, count in words.items() if len(word) >= size}
+        counts: defaultdict[str, int] = defaultdict(int)
+        for word, count in words.items():
+            for start in range(len(word) - size + 1):
+                counts[word[start : start + size]] += count
+        cutoff = best[-1][0] if best and len(best) == limit else 1
+        ranked = (((1 - count) * size, size, piece, count) for piece, count in counts.items())
+        best = sorted(best + [seed for seed in ranked if seed[0] < cutoff and allowed(seed[2])])
+        del best[limit:]
+    return {piece: count for _, _, piece, count in best}
+
+
+class _Lattices:
+    """Every way to spell every word of a corpus in the given pieces.
+
+    A word's lattice has a row for each position: the pieces that begin there, as (size, piece).
+    Equal rows are one shared list, so that a lattice is small and pruning touches few lists.
+    """
+
+    def __init__(self, words: Mapping[str, int], pieces: Collection[str]) -> None:
+        self.rows = {
+            piece: [(i, sys.intern(piece[:i])) for i in range(1, len(piece) + 1) if piece[:i] in pieces]
+            for piece in pieces
+        }
+        sizes = _index_sizes(pieces)
+
+        def row(word: str, start: int) -> list[tuple[int, str]]:
+            for size in sizes.get(word[start : start + 2], ()):
+                if found := self.rows.get(word[start : start + size]):
+                    return found  # all that begin here are prefixes of the longest
+            return self.rows[word[start]]
+
+        self.words = [([row(w, i) for i in range(len(w))], words[w]) for w in sorted(words)]
+
+    def keep(self, pieces: Container[str]) -> None:
+        for row in self.rows.values():
+            row[:] = [step for step in row if step[1] in pieces]
+
+    def expect(self, probability: Mapping[str, float]) -> tuple[dict[str, float], float]:
+        """Return how often each piece is expected to be used, and the corpus's log-likelihood.
+
+        Forward-backward: forward[i] is the probability of word[:i], summed over its spellings,
+        and backward[i] that of word[i:]. A piece p from i to j is in a share
+        forward[i] * P(p) * backward[j] / P(word) of the word's uses. Starting `backward` from
+        count / P(word), instead of 1, makes that product the expected count.
+
+        A long word's probability would underflow, so where `forward` gets small the entries still
+        in play are scaled up. `backward` is scaled at the same places, and the factors cancel.
+        """
+        expected, likelihood = dict.fromkeys(probability, 0.0), 0.0
+
+        def scale(values: list[float], start: int) -> None:
+            window = slice(start, start + _LONGEST_SEED)
+            values[window] = [value * 1e50 for value in values[window]]
+
+        for lattice, count in self.words:
+            length, scaled = len(lattice), []
+            forward = [1.0] + [0.0] * length
+            for start, row in enumerate(lattice):
+                if forward[start] < 1e-50:
+                    scale(forward, start)
+                    scaled.append(start)
+                so_far = forward[start]
+                for size, piece in row:
+                    forward[start + size] += so_far * probability[piece]
+            likelihood += count * (math.log(forward[-1]) - len(scaled) * math.log(1e50))
+            backward = [0.0] * length + [count / forward[-1]]
+            for start in range(length - 1, -1, -1):
+                so_far, total = forward[start], 0.0
+                for size, piece in lattice[start]:
+                    onward = probability[piece] * backward[start + size]
+                    expected[piece] += so_far * onward
+                    total += onward
+                backward[start] = total
+                if scaled and scaled[-1] == start:
+                    scale(backward, scaled.pop())
+        return expected, likelihood
+
+
+def _maximize(counts: Mapping[str, float]) -> dict[str, float]:
+    total = math.fsum(counts.values())
+    return {piece: max(count / total, _LEAST_PROBABILITY) for piece, count in counts.items()}
+
+
+def _losses(probability: Mapping[str, float]) -> dict[str, float]:
+    """Estimate, for each piece longer than a character, the log-likelihood lost without it.
+
+    Let p be its probability, and let its uses pass to its best other spelling, of k pieces. Each
+    of those then has the probability q = (its own + p) / (1 + (k - 1) p), so the loss for each
+    token of the corpus is p (log p - sum of log q).
+    """
+    model = Unigram({piece: math.log(p) for piece, p in probability.items()})
+    losses = {}
+    for piece, p in probability.items():
+        if len(piece) > 1:
+            parts = model._viterbi(piece, whole=False)
+            total = 1 + (len(parts) - 1) * p
+            instead = math.fsum([math.log((probability[part] + p) / total) for part in parts])
+            losses[piece] = p * (math.log(p) - instead)
+    return losses
+
+
+def _learn_unigram(
+    words: Mapping[str, int],
+    size: int,
+    allowed: Callable[[str], bool],
+    report: Callable[[int, int, None, float], object],
+) -> Unigram:
+    """Learn `size` pieces besides the characters, by starting with too many and pruning.
+
+    1. Take the characters and 8 * size `_seeds`, with probabilities in proportion to their counts.
+    2. Twice, do a step of EM: find the expected counts and make them the new probabilities.
+    3. If more than `size` pieces are left, keep the three quarters (rounded down, but at least
+       `size`) with the greatest `_losses`, on a tie the smaller piece. Scale the probabilities to
+       sum to 1, and go back to 2.
+
+    A character is never pruned, so every word can still be spelled. SentencePiece and Hugging
+    Face make the last cut by probability, which keeps frequent pieces that save little, and their
+    EM step discounts rare pieces. This is plain EM, so a step never lowers the likelihood.
+    """
+    seeds = _seeds(words, _SEEDS_PER_PIECE * size, allowed) if size else {}
+    characters = _character_counts(words)
+    probability = _maximize({sys.intern(piece): n for piece, n in (characters | seeds).items()})
+    lattices = _Lattices(words, probability)
+    sizes = [len(seeds)]
+    while sizes[-1] > size:
+        sizes.append(max(size, sizes[-1] * 3 // 4))
+    for done, keep in enumerate(sizes, 1):
+        if done > 1:
+            ranked = sorted((-loss, piece) for piece, loss in _losses(probability).items())
+            pruned = {piece for _, piece in ranked[keep:]}
+            probability = _maximize({k: p for k, p in probability.items() if k not in pruned})
+            lattices.keep(probability)
+        for _ in range(2):
+            expected, likelihood = lattices.expect(probability)
+            probability = _maximize(expected)
+        report(done, len(sizes), None, likelihood)
+    scores = {piece: math.log(p) for piece, p in probability.items()}
+    learned = sorted(scores.keys() - characters.keys(), key=lambda piece: (-scores[piece], piece))
+    return Unigram({piece: scores[piece] for piece in [*sorted(characters), *learned]})
+
+
+def _character_counts(words: Mapping[str, int]) -> dict[str, int]:
+    counts: defaultdict[str, int] = defaultdict(int)
+    for word, count in words.items():
+        for char in word:
+            counts[char] += count
+    return dict(counts)
+
+
+# 8. Tokenizer -------------------------------------------------------------------------------------
+
+_Model = BPE | WordPiece | Unigram
+_Placed = tuple[int, int, int]  # an id, and its start and end in a word
+
+
+class Token(NamedTuple):
+    """A piece in use: text[start:end] is what it came from.
+
+    The byte pieces of one character share its span. A template's tokens have (0, 0).
+    """
+
+    id: int
+    piece: str
+    start: int
+    end: int
+
+
+class Measurement(NamedTuple):
+    """What a text costs."""
+
+    tokens: int
+    words: int  # as whitespace separates them
+    bytes: int  # in UTF-8
+    unknown: int  # of the tokens, those that are the unknown token
+    fallback: int  # and those that are byte pieces
+    fertility: float  # tokens for each word; 0 if there are no words
+
+
+@dataclass(frozen=True)
+class _Added:
+    """A token that is found in the text before the model sees it. Files can set the last three."""
+
+    id: int
+    special: bool = True
+    single_word: bool = False  # it is found only with no word character on either side
+    lstrip: bool = False  # it swallows the whitespace before it
+    rstrip: bool = False  # and after it
+
+
+class _Finder:
+    """Finds added tokens: the leftmost, and of those that start there the longest."""
+
+    def __init__(self, tokens: Mapping[str, _Added]) -> None:
+        self.tokens = tokens
+        self.regex = re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))))
+        self.all_special = all(token.special for token in tokens.values())
+
+    def cut(self, text: str, allow_special: bool) -> Iterator[tuple[int | None, int, int]]:
+        """Yield (id, start, end) for each token, and (None, start, end) for the text between."""
+        done = 0
+        searching = self.tokens and (allow_special or not self.all_special)
+        for match in self.regex.finditer(text) if searching else ():
+            token, (start, end) = self.tokens[match[0]], match.span()
+            if token.special and not allow_special:
+                continue
+            sides = text[start - 1 : start] + text[end : end + 1]
+            if token.single_word and any(_find(rf"[{_WORDLIKE}\u200c\u200d]", sides)):
+                continue
+            while token.lstrip and start > done and _is_whitespace(text[start - 1]):
+                start -= 1
+            while token.rstrip and end < len(text) and _is_whitespace(text[end]):
+                end += 1
+            if done < start:
+                yield None, done, start
+            yield token.id, start, end
+            done = end
+        if done < len(text):
+            yield None, done, len(text)
+
+
+def _is_whitespace(char: str) -> bool:
+    return char.isspace() and char not in "\x1c\x1d\x1e\x1f"
+
+
+class _Decoder(NamedTuple):
+    """How pieces become text."""
+
+    first: Sequence[_Rewrite]  # for the first piece
+    rest: Sequence[_Rewrite]  # for each later one
+    padding: str = " "  # the character of which the whole text then loses up to
+    leading: int = 0  # this many at its start
+    trailing: int = 0  # and this many at its end
+
+
+@dataclass(frozen=True)
+class _Pipeline:
+    """All that a tokenizer is, in the order that text meets it. A trained one keeps the defaults."""
+
+    added: _Finder
+    normalizers: Sequence[_Rewrite]
+    stages: Sequence[_Stage]
+    model: _Model
+    pieces: Mapping[int, str]  # by id
+    byte_ids: Mapping[int, int]  # by byte; empty without byte fallback
+    unknown: int | None
+    boundary_byte: bool  # true if <0x20> marks the word boundary that a byte piece cannot
+    template: tuple[Sequence[int], Sequence[int]]  # the ids before the text, and after it
+    decoder: _Decoder
+    added_normalized: _Finder = field(default_factory=partial(_Finder, {}))  # after normalizers
+    longest_word: float = math.inf  # a longer one is unknown
+    fuse_unknown: bool = False  # true if neighbouring unknown characters make one token
+    trim_spans: bool = False  # true if spans leave out the spaces at their ends
+    source: bytes | None = None  # the tokenizer.json that it was loaded from
+
+
+class _Cache(dict[str, _T]):
+    """The results of a function of words, for at most 65,536 words of at most 32 characters.
+
+    Threads can share it: at worst a result is computed twice.
+    """
+
+    def __init__(self, function: Callable[[str], _T]) -> None:
+        self.function = function
+
+    def __missing__(self, word: str) -> _T:
+        result = self.function(word)
+        if len(word) <= 32:
+            if len(self) >= 65536:
+                self.clear()
+            self[word] = result
+        return result
+
+
+def _cached(stages: Sequence[_Stage], ids: Callable[[str], Sequence[int]]) -> Any:
+    """Return a function that applies `stages` and then `ids`, with a cache after every split.
+
+    Most words have been seen before, so most of encoding is one search and one lookup a word.
+    """
+    if not stages:
+        return ids
+    stage, rest = stages[0], _cached(stages[1:], ids)
+    if isinstance(stage, _Rewrite):
+        return lambda text: rest(stage._apply(text)[0])
+    lookup = _Cache(lambda word: tuple(rest(word))).__getitem__
+    return lambda text: reduce(operator.iadd, map(lookup, stage._words(text)), [])
+
+
+def _special_tokens(special_tokens: str | Sequence[str]) -> dict[str, _Added]:
+    tokens = _listed("special_tokens", special_tokens)
+    for token in tokens:
+        _require_text(token)
+        _require(len(token) > 1, f"the special token {token!r} needs two characters or more")
+        _require(not re.search(_BYTE_PIECE, token), f"{token!r} is reserved for byte fallback")
+    _require(len(set(tokens)) == len(tokens), "special_tokens lists a token twice")
+    return {token: _Added(id) for id, token in enumerate(tokens)}
+
+
+def _is_reserved(specials: Container[str], piece: str) -> bool:
+    """Could this piece be taken for a special token, the unknown token or a byte piece?"""
+    holds_byte = "<0x" in piece and re.search(_BYTE_PIECE, piece)
+    return piece in specials or piece == _UNKNOWN or bool(holds_byte)
+
+
+def _template(template: str | None, specials: Mapping[str, _Added]) -> tuple[list[int], list[int]]:
+    names = ["$A"] if template is None else str(template).split()
+    _require(names.count("$A") == 1, f"the template {template!r} must hold $A once, for the text")
+    for name in names:
+        _require(name in specials or name == "$A", f"the template's {name!r} is no special token")
+    ids, text = [specials[name].id for name in names if name != "$A"], names.index("$A")
+    return ids[:text], ids[text:]
+
+
+def _decoder(model: _Model, drops_whitespace: bool, reading: Sequence[_Rewrite]) -> _Decoder:
+    """Take the marks off the pieces and, if whitespace was dropped, put one space between words."""
+    marks, spaced = [], drops_whitespace and bool(model._prefix)
+    if spaced:
+        marks.append(_Rewrite(rf"\A(?!##|{_BYTE_PIECE}\z)", " "))
+    if model._prefix:
+        marks.append(_Rewrite(r"\A##", ""))
+    if model._suffix:
+        marks.append(_Rewrite(rf"(?<=[\s\S]){re.escape(model._suffix)}\z", " "))
+    rewrites = [*marks, *reading]
+    return _Decoder(rewrites, rewrites, " ", int(spaced), int(bool(model._suffix)))
+
+
+def _weighted_texts(corpus: _Corpus) -> Iterator[tuple[str, int]]:
+    """Yield each string of a corpus with its count, which is 1 unless the corpus is a mapping."""
+    _require(isinstance(corpus, Iterable), f"a corpus must be text, not {type(corpus).__name__}")
+    counted = isinstance(corpus, Mapping)
+    for text in [corpus] if isinstance(corpus, str | bytes) else corpus:
+        _require_text(text)
+        count = corpus[text] if counted else 1  # type: ignore[index]
+        if type(count) is not int or count < 1:
+            _require_count(f"the count of {reprlib.repr(text)}", count, 1)
+        yield text, count
+
+
+class Tokenizer:
+    """A model with all that surrounds it. It never changes; it pickles, and threads can share it.
+
+    Encoding finds the special tokens (if allowed), normalizes and splits the text between them,
+    has the model spell each word, looks up the pieces, and adds the template.
+
+    >>> tok = Tokenizer(BPE([("l", "o")]), special_tokens=["<s>"], template="<s> $A")
+    >>> [(token.id, token.piece) for token in tok.tokenize("low")]
+    [(0, '<s>'), (260, 'lo'), (121, '<0x77>')]
+
+    Ids run: `special_tokens`, "<unk>" (unless it is one of them), the 256 byte pieces, and then
+    `model.pieces`, less any that spell one of those. Under `byte_level` there is no "<unk>" and
+    there are no byte pieces. `train` describes the options.
+
+    A character that the model cannot spell becomes its byte pieces. They cannot carry a word
+    boundary, so under a rule that drops whitespace, <0x20> with an empty span goes before those
+    that start a WordPiece word, and after those that end a word with `end_of_word`. Without byte
+    fallback, "<unk>" stands for the character (BPE), for a run of such characters (Unigram), or
+    for the whole word (WordPiece).
+    """
+
+    def __init__(
+        self,
+        model: _Model,
+        *,
+        split: _Rules = "words",
+        normalize: str | Sequence[str] = (),
+        special_tokens: Sequence[str] = (),
+        template: str | None = None,
+        byte_fallback: bool = True,
+        byte_level: bool = False,
+    ) -> None:
+        _require(isinstance(model, _Model), "the model must be a BPE, a WordPiece or a Unigram")
+        specials, stages = _special_tokens(special_tokens), list[_Stage](_splits(split))
+        drops = not any(" " in word for word, _ in _cut(stages, "a b", []))
+        _require(drops or not model._suffix, "end_of_word needs a split rule that drops whitespace")
+        if banned := set(filter(partial(_is_reserved, specials), model.pieces)):
+            model = model._without(banned)
+        byte_pieces = list(map(_byte_piece, range(256))) if byte_fallback else []
+        base, reading = [_UNKNOWN, *byte_pieces], [_FROM_BYTE_PIECE] if byte_fallback else []
+        if byte_level:
+            plain_bpe = isinstance(model, BPE) and not model._suffix
+            _require(plain_bpe, "byte_level applies only to BPE without end_of_word")
+            spelled = set("".join(model.pieces)) <= set(_byte_alphabet())
+            _require(spelled, "byte_level pieces are spelled in GPT-2's alphabet, with Ġ for space")
+            byte_pieces, base, reading = [], sorted(_byte_alphabet()), [_FROM_BYTE_LEVEL]
+            stages.append(_TO_BYTE_LEVEL)
+        for token in specials:
+            marked = (token.removeprefix(model._prefix), token.removesuffix(model._suffix))
+            _require(marked == (token, token), f"the special token {token!r} has a piece's mark")
+        pieces = dict(enumerate(dict.fromkeys([*specials, *base, *model.pieces])))
+        ids = {piece: id for id, piece in pieces.items()}
+        self._pipeline = _Pipeline(
+            added=_Finder(specials),
+            normalizers=_normalizers(normalize),
+            stages=stages,
+            model=model,
+            pieces=pieces,
+            byte_ids={byte: ids[piece] for byte, piece in enumerate(byte_pieces)},
+            unknown=None if byte_level else ids[_UNKNOWN],
+            boundary_byte=drops and bool(byte_pieces),
+            template=_template(template, specials),
+            decoder=_decoder(model, drops, reading),
+        )
+
+    @classmethod
+    def _of(cls, pipeline: _Pipeline) -> Self:
+        tokenizer = cls.__new__(cls)
+        tokenizer._pipeline = pipeline
+        return tokenizer
+
+    def __getstate__(self) -> dict[str, _Pipeline]:
+        return {"_pipeline": self._pipeline}  # all else is a cache
+
+    def __repr__(self) -> str:
+        return f"<Tokenizer of {len(self._pipeline.pieces):,} ids>"
+
+    @property
+    def model(self) -> _Model:
+        """The BPE, WordPiece or Unigram model."""
+        return self._pipeline.model
+
+    @property
+    def vocab(self) -> Mapping[str, int]:
+        """A read-only mapping of every piece to its id."""
+        return MappingProxyType(self._vocab)
+
+    @cached_property
+    def _vocab(self) -> dict[str, int]:
+        return dict(zip(self._pipeline.pieces.values(), self._pipeline.pieces, strict=True))
+
+    @cached_property
+    def _special_ids(self) -> set[int]:
+        finders = self._pipeline.added, self._pipeline.added_normalized
+        return {token.id for finder in finders for token in finder.tokens.values() if token.special}
+
+    @cached_property
+    def _ordinary(self) -> dict[str, int]:
+        """The part of the vocabulary that text can spell."""
+        pipeline, ordinary = self._pipeline, self._vocab.copy()
+        for id in [*self._special_ids, *pipeline.byte_ids.values()]:
+            ordinary.pop(pipeline.pieces[id], None)
+        return ordinary
+
+    # Encoding
+
+    def encode(
+        self,
+        text: str,
+        *,
+        add_special_tokens: bool = True,
+        allow_special: bool = False,
+        max_length: int | None = None,
+        dropout: float = 0.0,
+        alpha: float | None = None,
+        rng: Random | None = None,
+    ) -> list[int]:
+        """Return the ids of `text`.
+
+        `add_special_tokens` applies the template. `allow_special` lets the text spell special
+        tokens; otherwise "</s>" is four ordinary characters. `max_length` cuts the text's tokens
+        from the end, and keeps the template's. `dropout` (BPE) and `alpha` (Unigram) spell each
+        word at random, drawing from `rng`: see the model's `segment`.
+        """
+        before, after, room = self._frame(add_special_tokens, max_length)
+        sample = self._sampler(dropout, alpha, rng)
+        stages, (early, word_ids) = self._pipeline.stages, self._plain_encoder
+        tracked = early > 0
+        if sample:
+            early, word_ids = len(stages), partial(self._word_ids, sample)
+        ids: list[int] = []
+        for id, section, spans in self._sections(text, allow_special, tracked):
+            if id is not None:
+                ids.append(id)
+                continue
+            for word, _ in _cut(stages[:early], section, spans):
+                ids += word_ids(word)
+        return [*before, *ids[:room], *after] if before or after or room is not None else ids
+
+    def tokenize(
+        self,
+        text: str,
+        *,
+        add_special_tokens: bool = True,
+        allow_special: bool = False,
+        max_length: int | None = None,
+        dropout: float = 0.0,
+        alpha: float | None = None,
+        rng: Random | None = None,
+    ) -> list[Token]:
+        """Return the tokens whose ids `encode` returns, with their pieces and spans."""
+        before, after, room = self._frame(add_special_tokens, max_length)
+        sample = self._sampler(dropout, alpha, rng)
+        found: list[_Placed] = []
+        for added, section, spans in self._sections(text, allow_special, tracked=True):
+            if added is not None:
+                found.append((added, *_cover(spans, 0, len(section))))
+                continue
+            for word, at in _cut(self._pipeline.stages, section, spans):
+                placed = self._place(word, sample(word)) if sample else self._plain_places[word]
+                found += [(id, *_cover(at, start, end)) for id, start, end in placed]
+        if self._pipeline.trim_spans:
+            for i, (id, start, end) in enumerate(found):
+                start = end - len(text[start:end].lstrip(" "))
+                found[i] = id, start, start + len(text[start:end].rstrip(" "))
+        found = [(id, 0, 0) for id in before] + found[:room] + [(id, 0, 0) for id in after]
+        return [Token(id, self._pipeline.pieces[id], start, end) for id, start, end in found]
+
+    def _frame(
+        self, add_special_tokens: bool, max_length: int | None
+    ) -> tuple[Sequence[int], Sequence[int], int | None]:
+        """Return the ids that go before and after the text, and the room left between them."""
+        before, after = self._pipeline.template if add_special_tokens else ((), ())
+        if max_length is None:
+            return before, after, None
+        _require_count("max_length, which counts the template,", max_length, len(before) + len(after))
+        return before, after, max_length - len(before) - len(after)
+
+    def _sampler(
+        self, dropout: float, alpha: float | None, rng: Random | None
+    ) -> Callable[[str], list[str]] | None:
+        """Return the function that spells a word at random, if one is asked for."""
+        _require_sampling(dropout, alpha, rng)
+        model = self.model
+        _require(isinstance(model, BPE) or not dropout, "dropout applies only to BPE")
+        _require(isinstance(model, Unigram) or alpha is None, "alpha applies only to Unigram")
+        if isinstance(model, BPE) and dropout:
+            return partial(model.segment, dropout=dropout, rng=rng or Random())
+        if isinstance(model, Unigram) and alpha is not None:
+            return partial(model.segment, alpha=alpha, rng=rng or Random())
+        return None
+
+    def _sections(
+        self, text: str, allow_special: bool, tracked: bool
+    ) -> Iterator[tuple[int | None, str, list[_Span]]]:
+        """Yield each added token with its id, and the normalized text between them with None."""
+        _require_text(text)
+        pipeline, spans = self._pipeline, _own_spans(text) if tracked else []
+        for id, start, end in pipeline.added.cut(text, allow_special):
+            if id is not None:
+                yield id, text[start:end], spans[start:end]
+                continue
+            normal, at = _rewrite(pipeline.normalizers, text[start:end], spans[start:end])
+            for id, i, j in pipeline.added_normalized.cut(normal, allow_special):
+                yield id, normal[i:j], at[i:j]
+
+    @cached_property
+    def _plain_encoder(self) -> tuple[int, Callable[[str], Sequence[int]]]:
+        """How many stages need spans, and so cannot be cached; and a function for all the rest."""
+        stages = self._pipeline.stages
+        needy = [i + 1 for i, s in enumerate(stages) if isinstance(s, _Rewrite) and s.only_at_start]
+        early = max(needy, default=0)
+        return early, _cached(stages[early:], partial(self._word_ids, self.model.segment))
+
+    @cached_property
+    def _plain_places(self) -> _Cache[list[_Placed]]:
+        return _Cache(lambda word: self._place(word, self.model.segment(word)))
+
+    def _word_ids(self, segment: Callable[[str], list[str]], word: str) -> list[int]:
+        """Return the ids of `_place`, which are a plain lookup if the model spelled the word."""
+        pieces = segment(word)
+        ids: list[Any] = list(map(self._ordinary.get, pieces))
+        if None in ids or len(word) > self._pipeline.longest_word:
+            return [id for id, _, _ in self._place(word, pieces)]
+        return ids
+
+    def _place(self, word: str, pieces: list[str]) -> list[_Placed]:
+        """Give each piece of a word its id and its place, falling back where it has no id."""
+        pipeline, model, placed = self._pipeline, self.model, list[_Placed]()
+        byte_ids, unknown, end = pipeline.byte_ids, pipeline.unknown, 0
+        if unknown is not None and len(word) > pipeline.longest_word:
+            return [(unknown, 0, len(word))]
+        for piece in pieces:
+            start, end = end, min(len(word), end + len(piece) - (len(model._prefix) if end else 0))
+            if piece in self._ordinary:
+                placed.append((self._ordinary[piece], start, end))
+            elif all(byte in byte_ids for byte in word[start:end].encode()):
+                if pipeline.boundary_byte and model._prefix and start == 0:
+                    placed.append((byte_ids[0x20], start, start))
+                for i in range(start, end):
+                    placed += [(byte_ids[byte], i, i + 1) for byte in word[i].encode()]
+                if pipeline.boundary_byte and model._suffix and end == len(word):
+                    placed.append((byte_ids[0x20], end, end))
+            elif unknown is None:  # only a file can lack both ways out
+                warnings.warn(f"{piece!r} has no id and is left out", stacklevel=1)
+            elif isinstance(model, WordPiece):
+                return [(unknown, 0, len(word))]
+            elif pipeline.fuse_unknown and placed and placed[-1][0] == unknown:
+                placed[-1] = unknown, placed[-1][1], end
+            else:
+                placed.append((unknown, start, end))
+        return placed
+
+    # Decoding
+
+    def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = False) -> str:
+        """Return the text of `ids`.
+
+        Each id stands for fixed bytes: its piece without "##", with a space for `end_of_word`, or
+        the bytes that it spells. If the split rule drops whitespace, a WordPiece without "##" has
+        a space in front, and the space before the first word or after the last is taken off. The
+        bytes are read as UTF-8, with U+FFFD for each broken sequence.
+        """
+        return "".join(self._decode([ids], skip_special_tokens))
+
+    def decode_stream(
+        self, ids: Iterable[int], *, skip_special_tokens: bool = False
+    ) -> Iterator[str]:
+        """Yield the text of `decode` as the ids arrive, holding back only what may yet change.
+
+        >>> tok = Tokenizer(BPE([]))
+        >>> list(tok.decode_stream(tok.encode("né")))
+        ['n', 'é']
+        """
+        return filter(None, self._decode(([id] for id in ids), skip_special_tokens))
+
+    def _decode(self, batches: Iterable[Iterable[int]], skip_special: bool) -> Iterator[str]:
+        first, _, padding, leading, trailing = self._pipeline.decoder
+        utf8 = codecs.getincrementaldecoder("utf-8")("replace")
+        started, held = False, ""
+        for batch in chain(batches, [None]):  # None is the end
+            pieces = self._pieces_of(() if batch is None else batch, skip_special)
+            data = list(map(self._piece_bytes.__getitem__, pieces))
+            if pieces and not started:
+                data[0], started = self._read(first, pieces[0]), True
+            text = held + utf8.decode(b"".join(data), final=batch is None)
+            skipped = min(leading, len(text) - len(text.lstrip(padding)))
+            text = text[skipped:]
+            leading = 0 if text else leading - skipped
+            ready = max(len(text.rstrip(padding)), len(text) - trailing)
+            held = text[ready:]
+            yield text[:ready]
+
+    def _pieces_of(self, ids: Iterable[int], skip_special: bool) -> list[str]:
+        try:
+            ids = map(operator.index, ids)
+            if skip_special:
+                ids = (id for id in ids if id not in self._special_ids)
+            return list(map(self._pipeline.pieces.__getitem__, ids))
+        except KeyError as error:
+            last = max(self._pipeline.pieces)
+            raise TokenizerError(f"no piece has the id {error}: ids run from 0 to {last}") from None
+        except TypeError as error:
+            raise TokenizerError(f"ids must be a sequence of integers: {error}") from None
+
+    @cached_property
+    def _piece_bytes(self) -> _Cache[bytes]:
+        return _Cache(partial(self._read, self._pipeline.decoder.rest))
+
+    def _read(self, rewrites: Sequence[_Rewrite], piece: str) -> bytes:
+        pipeline = self._pipeline
+        normal = _rewrite(pipeline.normalizers, piece, [])[0]
+        token = pipeline.added_normalized.tokens.get(normal)
+        if token and token.id == self._vocab[piece]:
+            piece = normal
+        if (token or piece in pipeline.added.tokens) and self.model.segment(piece) != [piece]:
+            rewrites = [step for step in rewrites if step != _FROM_BYTE_LEVEL]  # it is plain text
+        return _rewrite(rewrites, piece, [])[0].encode(errors="surrogateescape")
+
+    # Designing a vocabulary
+
+    def _usage(self, text: str, count: int, usage: Counter[int]) -> None:
+        for id, uses in Counter(self.encode(text, add_special_tokens=False)).items():
+            usage[id] += uses * count
+
+    def measure(self, corpus: _Corpus) -> Measurement:
+        """Count what `corpus` costs, without the template."""
+        usage: Counter[int] = Counter()
+        words = size = 0
+        for text, count in _weighted_texts(corpus):
+            self._usage(text, count, usage)
+            words, size = words + len(text.split()) * count, size + len(text.encode()) * count
+        tokens, pipeline = usage.total(), self._pipeline
+        unknown = 0 if pipeline.unknown is None else usage[pipeline.unknown]
+        fallback = sum(usage[id] for id in pipeline.byte_ids.values())
+        return Measurement(tokens, words, size, unknown, fallback, tokens / words if words else 0.0)
+
+    def restrict(self, corpus: _Corpus, min_frequency: int) -> "Tokenizer":
+        """Return a BPE tokenizer with the same ids that avoids the pieces rare in `corpus`.
+
+        This is subword-nmt's vocabulary threshold, for one BPE shared by two languages. A merged
+        piece is rare if encoding `corpus` uses it fewer than `min_frequency` times. After merging,
+        a rare piece is replaced by the two parts of the first merge that makes it, recursively.
+
+        >>> tok = Tokenizer(BPE([("l", "o"), ("lo", "w")])).restrict(["lo", "lo", "low"], 2)
+        >>> [token.piece for token in tok.tokenize("low")]
+        ['lo', 'w']
+        """
+        model = copy.copy(self.model)
+        if not isinstance(model, BPE):
+            raise TokenizerError("restrict applies only to BPE")
+        _require_count("min_frequency", min_frequency, 1)
+        usage: Counter[int] = Counter()
+        for text, count in _weighted_texts(corpus):
+            self._usage(text, count, usage)
+        _require(usage, "the corpus is empty")
+        model._rare = frozenset(p for p in model._parts if usage[self._vocab[p]] < min_frequency)
+        return self._of(replace(self._pipeline, model=model))
+
+
+# 9. Training --------------------------------------------------------------------------------------
+
+_LONGEST_PIECE = 1000  # bounds the work of finding a longest match
+
+
+class Step(NamedTuple):
+    """Progress: a merge, or a round of Unigram's pruning."""
+
+    done: int
+    total: int  # merging stops short of this if the corpus runs out of pairs
+    pair: _Pair | None
+    score: float  # the pair's count or WordPiece score, or the corpus's log-likelihood
+
+
+def count_words(
+    corpus: _Corpus,
+    *,
+    split: _Rules = "words",
+    normalize: str | Sequence[str] = (),
+    special_tokens: Sequence[str] = (),
+) -> Counter[str]:
+    """Count the words of a string, or of an iterable of strings, reading one string at a time.
+
+    Special tokens are cut out, and the text between them is normalized and split. Counts are all
+    that training needs, and those of a corpus's shards add up. A mapping is counts already, and
+    is only checked.
+
+    >>> count_words(["to be or", "not to be"], split="whitespace")
+    Counter({'to': 2, 'be': 2, 'or': 1, 'not': 1})
+    """
+    normalizers, finder = _normalizers(normalize), _Finder(_special_tokens(special_tokens))
+    *early, last = _splits(split) or _splits("none")
+    if isinstance(corpus, Mapping):
+        return Counter({word: count for word, count in _weighted_texts(corpus) if word})
+    counts: Counter[str] = Counter()
+    for text, _ in _weighted_texts(corpus):
+        for id, start, end in finder.cut(text, allow_special=True):
+            if id is None:
+                for part, _ in _cut(early, *_rewrite(normalizers, text[start:end], [])):
+                    counts.update(last._words(part))
+    return counts
+
+
+def balance(counts_by_language: Mapping[Any, Mapping[str, int]], temperature: float) -> Counter[str]:
+    """Mix languages so that the share of one with n words goes as n ** (1 / temperature).
+
+    This is temperature sampling (NLLB Team 2022) with weights in place of random draws: 1 keeps
+    the shares as they are, and higher values even them out. Each language's counts are multiplied
+    by a weight, the least of which is 1, and rounded, halves to even.
+
+    >>> balance({"large": {"a": 1000}, "small": {"b": 100}}, temperature=5)
+    Counter({'a': 1000, 'b': 631})
+    """
+    positive = isinstance(temperature, int | float) and temperature > 0
+    _require(positive, f"temperature must be above 0, not {temperature!r}")
+    _require(isinstance(counts_by_language, Mapping), "balance takes a mapping of word counts")
+    _require(counts_by_language, "there are no languages to balance")
+    languages = []
+    for name, counts in counts_by_language.items():
+        _require(isinstance(counts, Mapping), f"{name!r} needs word counts, as from count_words")
+        languages.append(count_words(counts))
+        _require(languages[-1], f"{name!r} has no words")
+    totals, exponent = [counts.total() for counts in languages], 1 / temperature - 1
+    lightest = min(totals) if exponent > 0 else max(totals)
+    mixed: Counter[str] = Counter()
+    for counts, total in zip(languages, totals, strict=True):
+        fits = exponent * math.log10(total / lightest) < 100
+        _require(fits, f"temperature {temperature} is so low that a weight passes 1e100")
+        weight = (total / lightest) ** exponent
+        mixed.update({word: round(count * weight) for word, count in counts.items()})
+    return mixed
+
+
+def _covered(words: Mapping[str, int], coverage: float) -> set[str]:
+    """Take characters, by falling count and then by code point, until they cover `coverage`."""
+    counts = _character_counts(words)
+    total, covered, kept = sum(counts.values()), 0, set()
+    for char in sorted(counts, key=lambda char: (-counts[char], char)):
+        if coverage == 1 or covered / total < coverage:
+            kept.add(char)
+            covered += counts[char]
+    return kept
+
+
+def _may_merge(specials: Container[str], prefix: str, suffix: str, left: str, right: str) -> bool:
+    """Forbid a piece that is too long, is reserved, or whose text could be taken for a mark."""
+    piece = left + right.removeprefix(prefix)
+    text = piece.removesuffix(suffix) if len(right) > len(suffix) and right.endswith(suffix) else piece
+    false_prefix = piece.startswith(prefix) and not left.startswith(prefix)
+    false_suffix = suffix and suffix in text
+    too_long = len(piece) > _LONGEST_PIECE
+    return not (too_long or false_prefix or false_suffix or _is_reserved(specials, piece))
+
+
+def train(
+    corpus: _Corpus,
+    algorithm: str = "bpe",
+    *,
+    vocab_size: int,
+    split: _Rules = "words",
+    normalize: str | Sequence[str] = (),
+    byte_fallback: bool = True,
+    coverage: float = 1.0,
+    special_tokens: Sequence[str] = (),
+    template: str | None = None,
+    progress: Callable[[Step], object] | None = None,
+    byte_level: bool = False,
+    end_of_word: str | None = None,
+    keep_marks: bool = False,
+    score: str = "likelihood",
+) -> Tokenizer:
+    """Train a "bpe", "wordpiece" or "unigram" tokenizer of `vocab_size` ids in all.
+
+    `corpus` is a string, an iterable of strings, which is read once, or a mapping of words to
+    counts, which is neither normalized nor split. If it is too small to fill the vocabulary, the
+    result is smaller and there is a warning.
+
+        split           how text is cut into words: see `pre_tokenize`
+        normalize       any of "nfc", "nfd", "nfkc", "nfkd", "lowercase" and "strip_accents" (NFD,
+                        then no nonspacing marks, which damages Indic text), in order
+        byte_fallback   write a character outside the vocabulary as bytes, instead of "<unk>"
+        coverage        the share of the corpus's characters that the alphabet must cover
+        special_tokens  strings of two characters or more that get the first ids
+        template        special tokens around the text, which is $A: "[CLS] $A [SEP]"
+        progress        a function that is called with each `Step`
+        byte_level      BPE: start from the 256 bytes instead of characters
+        end_of_word     BPE: a mark such as "</w>", for a split rule that drops whitespace
+        keep_marks      BPE: merge every letter with its combining marks before any other merge
+        score           WordPiece: "likelihood" or "ratio"
+
+    The alphabet is the covered characters in the forms in which they occur: "s", "##s" and
+    "s</w>" are three symbols. No piece holds or crosses an uncovered character. No word is cut,
+    however long, but a merge is skipped if its piece would pass 1,000 characters, spell a special
+    token or "<unk>", hold a byte piece or the text of `end_of_word`, or start a word with "##".
+
+    >>> hug = {"hug": 10, "pug": 5, "pun": 12, "bun": 4, "hugs": 5}
+    >>> for algorithm in "bpe", "wordpiece", "unigram":
+    ...     print(train(hug, algorithm, vocab_size=11, byte_fallback=False).model.pieces[-3:])
+    ('ug', 'un', 'hug')
+    ('##ug', '##un', 'hug')
+    ('hug', 'pun', 'pug')
+    """
+    # Check the options before the corpus is read, which may take long and be possible only once.
+    models = {"bpe": BPE([], end_of_word=end_of_word), "wordpiece": WordPiece([])}
+    known = algorithm in ("bpe", "wordpiece", "unigram")
+    _require(known, f"unknown algorithm {algorithm!r}: choose from bpe, wordpiece, unigram")
+    _require_count("vocab_size", vocab_size, 1)
+    _require(score in ("likelihood", "ratio"), f"score must be likelihood or ratio, not {score!r}")
+    _require(score == "likelihood" or algorithm == "wordpiece", "score applies only to WordPiece")
+    in_range = isinstance(coverage, int | float) and 0 < coverage <= 1
+    _require(in_range, f"coverage must be above 0 and at most 1, not {coverage!r}")
+    _require(coverage == 1 or not byte_level, "coverage does not apply to byte_level")
+    _require(algorithm == "bpe" or not end_of_word, "end_of_word applies only to BPE")
+    _require(algorithm == "bpe" or not keep_marks, "keep_marks applies only to BPE")
+    clash = keep_marks and (byte_level or end_of_word or coverage < 1)
+    _require(not clash, "keep_marks does not go with byte_level, end_of_word or coverage below 1")
+    _require(progress is None or callable(progress), "progress must be a function")
+    specials = list(_special_tokens(special_tokens))
+    text_options: dict[str, Any] = {
+        "split": _splits(split),
+        "normalize": _listed("normalize", normalize),
+        "special_tokens": specials,
+    }
+    around = partial(
+        Tokenizer, **text_options, template=template, byte_fallback=byte_fallback, byte_level=byte_level
+    )
+    empty = around(models.get(algorithm, Unigram({})))
+    prefix, suffix = empty.model._prefix, empty.model._suffix
+
+    words: Mapping[str, int] = count_words(corpus, **text_options)
+    _require(words, "the corpus is empty: it has no words")
+    if byte_level:
+        words = {_spell_bytes(word): count for word, count in words.items()}
+    covered = _covered(words, coverage)
+    alphabet = {
+        symbol
+        for word in words
+        for char, symbol in zip(word, _symbols(word, prefix, suffix), strict=True)
+        if char in covered
+    }
+    least = len(empty.vocab.keys() | alphabet)
+    _require(
+        vocab_size >= least,
+        f"vocab_size {vocab_size} is too small: the alphabet and the reserved pieces need {least}."
+        + " Raise it" + ("" if byte_level else ", lower coverage, or set byte_fallback=False"),
+    )
+    room = vocab_size - least
+
+    def report(done: int, total: int, pair: _Pair | None, value: float) -> None:
+        if progress:
+            progress(Step(done, total, pair, value))
+
+    total = sum(len(word) * count for word, count in words.items())
+    model: _Model
+    if algorithm == "unigram":
+        runs: Counter[str] = Counter()
+        for word, count in words.items():
+            for is_covered, run in groupby(word, covered.__contains__):
+                if is_covered:
+                    runs["".join(run)] += count
+        model = _learn_unigram(runs, room, lambda piece: not _is_reserved(specials, piece), report)
+    else:
+        same = {symbol: symbol for symbol in alphabet}
+        tally = _Tally(
+            (([same.get(s, "") for s in _symbols(w, prefix, suffix)], n) for w, n in words.items()),
+            prefix,
+        )
+        allowed = partial(_may_merge, specials, prefix, suffix)
+        first = []
+        if keep_marks:
+            first = list(_learn_merges(tally, lambda *pair: _joins_mark(*pair) and allowed(*pair)))
+            needed = least + len(first)
+            _require(len(first) <= room, f"keep_marks needs a vocab_size of at least {needed}")
+        scores = {"likelihood": partial(_likelihood, total), "ratio": _ratio}
+        rest = _learn_merges(tally, allowed, scores[score] if prefix else None)
+        merges = []
+        for pair, value in islice(chain(first, rest), room):
+            merges.append(pair)
+            report(len(merges), room, pair, value)
+        if algorithm == "bpe":
+            model = BPE(merges, alphabet=alphabet, end_of_word=end_of_word)
+        else:
+            model = WordPiece([*sorted(alphabet), *(a + b.removeprefix(prefix) for a, b in merges)])
+    tokenizer = around(model)
+    if len(tokenizer.vocab) < vocab_size:
+        warnings.warn(
+            f"the vocabulary has {len(tokenizer.vocab):,} ids, not {vocab_size:,}: the corpus has only "
+            f"{total:,} characters in {sum(words.values()):,} words",
+            stacklevel=2,
+        )
+    return tokenizer
+
+
