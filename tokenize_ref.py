@@ -39,6 +39,7 @@ import codecs
 import copy
 import hashlib
 import heapq
+import inspect
 import io
 import json
 import math
@@ -2007,3 +2008,925 @@ def train(
     return tokenizer
 
 
+# ==================================================================================================
+# Part II. The outside world
+# ==================================================================================================
+
+__all__ += ["load", "save"]
+
+# 10. Loading --------------------------------------------------------------------------------------
+#
+# Hugging Face's tokenizer.json describes a pipeline as components. Each becomes the stages of
+# Part I, with the meaning that it has in version 0.23 of their library.
+
+_LARGEST_FILE = 256 * 2**20  # real files are up to a few tens of megabytes
+_MOST_STAGES = 100
+_Json = dict[str, Any]
+
+
+def _options(part: Any, **expected: Any) -> list[Any]:
+    """Return the values of a JSON object's keys, and refuse any other key except "type".
+
+    Each key is given as its type if it is required, and otherwise as its default. A default of
+    None leaves the check to the caller. null counts as absent.
+    """
+    _require(isinstance(part, dict), f"expected a JSON object, not {reprlib.repr(part)}")
+    name, values = reprlib.repr(part.get("type", part)), []
+    for key in part.keys() - expected.keys() - {"type"}:
+        raise TokenizerError(f"unsupported option {key!r} in {name}")
+    for key, default in expected.items():
+        kind = default if isinstance(default, type) else type(default)
+        values.append(default if part.get(key) is None else part[key])
+        if default is not None and (type(values[-1]) is not kind or (kind is int and values[-1] < 0)):
+            raise TokenizerError(f"{name} needs a valid {key!r} ({kind.__name__})")
+    return values
+
+
+def _components(part: Any, key: str) -> Iterator[tuple[str, _Json]]:
+    """Yield each component with its type. A Sequence lists its members under `key`."""
+    if part is not None:
+        typed = isinstance(part, dict) and isinstance(part.get("type"), str)
+        _require(typed, f"{key}: {reprlib.repr(part)} is not an object with a type")
+        if part["type"] != "Sequence":
+            yield part["type"], part
+        else:
+            for member in _options(part, **{key: list})[0]:
+                yield from _components(member, key)
+
+
+def _pattern(pattern: _Json) -> str:
+    match list(pattern.items()):
+        case [("String", str(text))] if text:
+            return re.escape(text)
+        case [("Regex", str(text))] if text:
+            _compile(text)
+            return text
+    raise TokenizerError(f"a pattern must be a String or a Regex, not {reprlib.repr(pattern)}")
+
+
+def _literal(old: str, new: str) -> _Rewrite:
+    return _Rewrite(_pattern({"String": old}), operator.methodcaller("replace", old, new))
+
+
+def _replacement(part: _Json) -> _Rewrite:
+    pattern, new = _options(part, pattern=dict, content=str)
+    regex = _pattern(pattern)
+    return _literal(pattern["String"], new) if "String" in pattern else _Rewrite(regex, new)
+
+
+def _metaspace(part: _Json) -> tuple[str, str, bool]:
+    """Return the mark that stands for a space, when to put one in front, and whether to split."""
+    mark, scheme, split, prefixed, _ = _options(
+        part, replacement=str, prepend_scheme="", split=True, add_prefix_space=True, str_rep=""
+    )
+    scheme = scheme or ("always" if prefixed else "never")
+    known = scheme in (("always", "first", "never") if prefixed else ("never",))
+    _require(known, f"unsupported prepend_scheme {scheme!r} with add_prefix_space {prefixed}")
+    _require(len(mark) == 1, "Metaspace needs a replacement of one character")
+    return mark, scheme, split
+
+
+def _byte_level(part: _Json) -> list[bool]:
+    return _options(part, add_prefix_space=True, trim_offsets=True, use_regex=True)
+
+
+class _Charsmap(_Rewrite):
+    """SentencePiece's normalization: at each place, replace the longest key of a table.
+
+    The table is a 32-bit length, a double-array trie (darts-clone) of that length whose keys are
+    UTF-8, and the NUL-ended replacements. A unit of the trie holds its byte in bits 0 to 7, "a key
+    ends here" in bit 8, and above them an offset. Its child is at index XOR offset XOR byte, and
+    the child for byte 0 holds the replacement's position. Hugging Face looks up whole graphemes
+    instead, and so loses some combining marks.
+    """
+
+    def __init__(self, encoded: str) -> None:
+        with self._damage():
+            table = binascii.a2b_base64(encoded, strict_mode=True)
+            [size] = struct.unpack_from("<I", table)
+            self.units = struct.unpack_from(f"<{size // 4}I", table, 4)
+            self.replacements = table[4 + size :]
+            self.root = self._offset(0)
+            # Most of ASCII is quiet: it starts a key only together with a character beyond ASCII.
+            chars, quiet = list(map(chr, range(128))), ""
+            for char in chars:
+                node, is_key = self._follow(self.root, char)
+                if node < 0 or not (is_key or any(self._follow(node, c)[0] >= 0 for c in chars)):
+                    quiet += re.escape(char)
+        super().__init__(rf"[^{quiet}[^\s\S]]+", "")
+
+    @contextmanager
+    def _damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, IndexError, struct.error) as error:
+            raise TokenizerError(f"the Precompiled table is damaged: {error}") from None
+
+    def _offset(self, index: int) -> int:
+        return self.units[index] >> 10 << (8 if self.units[index] & 0x200 else 0)
+
+    def _follow(self, node: int, char: str) -> tuple[int, bool]:
+        """Return the node that `char` leads to, or -1, and whether a key ends there."""
+        for byte in char.encode():
+            unit = self.units[node ^ byte]
+            if unit & 0x800000FF != byte or not byte:
+                return -1, False
+            node ^= byte ^ self._offset(node ^ byte)
+        return node, bool(unit & 0x100)
+
+    def _edits(self, text: str) -> Iterator[tuple[int, int, str]]:
+        done = 0
+        with self._damage():
+            for first, last in _find(self.pattern, text):
+                for start in range(max(first - 1, 0), last):
+                    node, end, leaf = self.root, start, None
+                    while start >= done and node >= 0 and end < len(text):
+                        (node, is_key), end = self._follow(node, text[end]), end + 1
+                        leaf = (end, self.units[node] & 0x7FFFFFFF) if is_key else leaf
+                    if leaf:
+                        done, at = leaf
+                        yield start, done, self.replacements[at : self.replacements.index(0, at)].decode()
+
+
+_BERT_HAN = (  # BERT's own list, which has a gap where Hugging Face wrote 2B920 for 2B820
+    r"[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\x{20000}-\x{2a6df}\x{2a700}-\x{2b81f}"
+    r"\x{2b920}-\x{2ceaf}\x{2f800}-\x{2fa1f}]"
+)
+
+
+def _pad_han(text: str) -> str:
+    return text if text.isascii() else _regex(_BERT_HAN, text).sub(lambda m: f" {m[0]} ", text)
+
+
+def _load_normalizer(kind: str, part: _Json) -> list[_Rewrite]:
+    match kind:
+        case "BertNormalizer":
+            clean, han, lower, strip = _options(
+                part,
+                clean_text=True,
+                handle_chinese_chars=True,
+                lowercase=True,
+                strip_accents=part.get("lowercase") is not False,
+            )
+            controls = _Rewrite(r"[\p{Cf}\p{Co}\ufffd[^\P{Cc}\t\n\r]]", "")
+            return (
+                [controls, _Rewrite(r"[^\S ]", " ")] * clean
+                + [_Rewrite(_BERT_HAN, _pad_han)] * han
+                + _NORMALIZERS["strip_accents"] * strip
+                + _NORMALIZERS["lowercase"] * lower
+            )
+        case "Strip":
+            left, right = _options(part, strip_left=bool, strip_right=bool)
+            return [_Rewrite(r"\A\s+", "")] * left + [_Rewrite(r"(?<!\s)\s++\z", "")] * right
+        case "Replace":
+            return [_replacement(part)]
+        case "Prepend":
+            return [_Rewrite(r"\A", *_options(part, prepend=str))]
+        case "Precompiled":
+            return [_Charsmap(table) for table in _options(part, precompiled_charsmap="") if table]
+    plain = {name: _NORMALIZERS[name.lower()] for name in ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")}
+    plain["StripAccents"] = [_Rewrite(r"\p{M}", "")]
+    plain["ByteLevel"] = [_TO_BYTE_LEVEL]
+    plain["Nmt"] = [
+        _Rewrite(r"[\x01-\x08\x0b\x0e-\x1f\x7f\u008f\u009f]", ""),
+        _Rewrite(r"[\t\n\f\r\u1680\u200b-\u200f\u2028\u2029\u2581\ufeff\ufffd]", " "),
+    ]
+    _require(kind in plain, f"unsupported normalizer {kind!r}")
+    return _options(part) or plain[kind]
+
+
+def _behavior_name(behavior: str) -> str:
+    return behavior.title().replace("_", "")
+
+
+def _load_pre_tokenizer(kind: str, part: _Json) -> Sequence[_Stage]:
+    def behavior(name: str) -> str:
+        return next((known for known in _BEHAVIORS if _behavior_name(known) == name), name)
+
+    match kind:
+        case "Split":
+            pattern, how, invert = _options(part, pattern=dict, behavior=str, invert=False)
+            return [Split(_pattern(pattern), behavior(how), invert)]
+        case "Punctuation":
+            how = behavior(*_options(part, behavior="Isolated"))
+            runs = Split(f"[{_PUNCTUATION}]+|[^{_PUNCTUATION}]+")  # the same, and quicker
+            return [runs if how == "contiguous" else Split(f"[{_PUNCTUATION}]", how)]
+        case "Digits":
+            [individual] = _options(part, individual_digits=False)
+            return [Split(r"\p{N}|\P{N}+" if individual else r"\p{N}+|\P{N}+")]
+        case "CharDelimiterSplit":
+            return [Split(_pattern({"String": _options(part, delimiter=str)[0]}), "removed")]
+        case "FixedLength":
+            return [Split(rf"[\s\S]{{1,{_options(part, length=5)[0]}}}")]
+        case "ByteLevel":
+            prefixed, _, split = _byte_level(part)
+            return [*[_Rewrite(r"\A(?! )", " ")] * prefixed, *_splits(["gpt2"] * split), _TO_BYTE_LEVEL]
+        case "Metaspace":
+            mark, scheme, split = _metaspace(part)
+            m = re.escape(mark)
+            prepend = _Rewrite(rf"\A(?![ {m}])", mark, only_at_start=scheme == "first")
+            words = Split(f"{m}[^{m}]*|[^{m}]+")
+            return [*[prepend] * (scheme != "never"), _literal(" ", mark), *[words] * split]
+    w = rf"{_WORDLIKE}\u200c\u200d"
+    plain = {"BertPreTokenizer": _RULES["bert"], "WhitespaceSplit": _RULES["whitespace"]}
+    plain["Whitespace"] = rf"[{w}]+|[^{w}\s]+", "removed", True
+    _require(kind in plain, f"unsupported pre-tokenizer {kind!r}")
+    return _options(part) or [Split(*plain[kind])]
+
+
+def _load_decoder(decoder: Any) -> _Decoder:
+    """Turn decoders into rewrites of single pieces. Once the pieces are fused, only the ends of
+    the text may be stripped."""
+    if decoder is None:
+        return _Decoder([], [_Rewrite(r"\A", " ")])
+    first: list[_Rewrite] = []
+    rest: list[_Rewrite] = []
+    ends, fused = (" ", 0, 0), False
+    for kind, part in _components(decoder, "decoders"):
+        both: list[_Rewrite] = []
+        if fused and kind == "Strip" and ends[1:] == (0, 0):
+            ends = tuple(_options(part, content=str, start=int, stop=int))
+        elif fused and part == _describe(_Rewrite(r" \z", "")) and ends[1:] == (0, 0):
+            ends = " ", 0, 1
+        elif kind == "Fuse":
+            fused = not _options(part)
+        elif fused or (_FROM_BYTE_PIECE in rest and kind not in ("Metaspace", "Replace")):
+            raise TokenizerError(f"unsupported decoder {kind!r} after pieces are joined")
+        elif kind == "ByteLevel":
+            both, fused = [_FROM_BYTE_LEVEL], bool(_byte_level(part))
+        elif kind == "ByteFallback":
+            both = _options(part) or [_FROM_BYTE_PIECE]
+        elif kind == "Replace":
+            both = [_replacement(part)]
+        elif kind == "Strip":
+            char, start, stop = _options(part, content=str, start=int, stop=int)
+            c = _pattern({"String": char})
+            both = [_Rewrite(rf"\A{c}{{,{start}}}", ""), _Rewrite(rf"{c}{{,{stop}}}\z", "")]
+        elif kind == "BPEDecoder":
+            both, ends = [_literal(*_options(part, suffix="</w>"), " ")], (" ", 0, 1)
+        elif kind == "Metaspace":
+            mark, scheme, _ = _metaspace(part)
+            first += [_Rewrite(rf"\A{re.escape(mark)}", "")] * (scheme != "never")
+            both = [_literal(mark, " ")]
+        elif kind == "WordPiece":
+            prefix, cleanup = _options(part, prefix="##", cleanup=True)
+            p = re.escape(prefix)
+            rest += [_Rewrite(rf"\A(?!{p})", p and f"{prefix} "), _Rewrite(rf"\A{p}", "")]
+            tight = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " do not", " 's", " 've", " 're"]
+            both = [_literal(old, " don't" if "do" in old else old.strip()) for old in tight] * cleanup
+        else:
+            raise TokenizerError(f"unsupported decoder {kind!r}")
+        first += both
+        rest += both
+    _require(len(ends[0]) == 1, "Strip needs a content of one character")
+    return _Decoder(first, rest, *ends)
+
+
+def _load_template(processor: Any) -> tuple[list[Any], list[Any], bool]:
+    """Return the ids before and after a single text, and whether spans are trimmed."""
+    sides: list[list[Any]] = [[], []]
+    trim = False
+    for kind, part in _components(processor, "processors"):
+        if kind == "ByteLevel":
+            trim |= _byte_level(part)[1]
+        elif any(sides):
+            raise TokenizerError(f"unsupported post-processor {kind!r} after a template")
+        elif kind in ("BertProcessing", "RobertaProcessing"):
+            roberta = kind == "RobertaProcessing"
+            cls, sep, trims, _ = _options(
+                part, cls=list, sep=list, trim_offsets=roberta, add_prefix_space=True
+            )
+            _require(len(cls) == len(sep) == 2, f"{kind} needs cls and sep as [piece, id]")
+            sides, trim = [cls[1:], sep[1:]], trim or trims
+        elif kind == "TemplateProcessing":
+            items, _, named = _options(part, single=list, pair=None, special_tokens={})
+            sides = [[]]
+            for item in items:
+                match item:
+                    case {"Sequence": {"id": "A"}}:
+                        sides.append([])
+                    case {"SpecialToken": {"id": str(name)}} if name in named:
+                        sides[-1] += _options(named[name], ids=list, id=None, tokens=None)[0]
+                    case _:
+                        raise TokenizerError(f"unsupported template item {reprlib.repr(item)}")
+            _require(len(sides) == 2, "the template must hold the text once")
+        else:
+            raise TokenizerError(f"unsupported post-processor {kind!r}")
+    return sides[0], sides[1], trim
+
+
+class _FileBPE(BPE):
+    """BPE with the file's option `ignore_merges`: a word that is a piece stays whole."""
+
+    _whole: Container[str] = ()
+
+    def _merge(self, word: str, dropout: float, rng: Random | None) -> list[str]:
+        if word in self._whole and not dropout:
+            return [word]
+        return super()._merge(word, dropout, rng)
+
+
+def _load_bpe(part: _Json, vocab: dict[str, int]) -> _FileBPE:
+    """`vocab` is the pieces that text may spell."""
+    merges = [m.split(" ") if type(m) is str else m for m in part["merges"]]
+    prefix = part["continuing_subword_prefix"]
+    model = _FileBPE(merges, alphabet=vocab, end_of_word=part["end_of_word_suffix"] or None)
+    if len(model._ranks) < len(merges):  # in a file, a repeated merge has its last rank
+        model._ranks = dict.fromkeys(reversed(dict.fromkeys(map(tuple, merges[::-1]))), 0)
+        model._ranks = {pair: rank for rank, pair in enumerate(model._ranks)}
+    for left, right in model.merges:
+        piece = left + right[len(prefix) :]
+        if not (left in vocab and right in vocab and piece in vocab and right.startswith(prefix)):
+            known = {left, right, piece} <= part["vocab"].keys() and right.startswith(prefix)
+            _require(known, f"the merge of {left!r} and {right!r} uses or makes an unknown piece")
+            del model._ranks[left, right]  # it would spell a special token or a byte piece
+    del model.merges
+    model._prefix, model._whole = prefix, vocab if part["ignore_merges"] else ()
+    return model
+
+
+def _load_model(part: _Json, specials: Collection[str]) -> _Json:
+    """Return the fields of a _Pipeline that the file's model settles."""
+    guess = "BPE" if "merges" in part else "Unigram" if "unk_id" in part else "WordPiece"
+    kind = part.get("type", guess if guess != "WordPiece" or "max_input_chars_per_word" in part else "WordLevel")
+    _require(kind in ("BPE", "WordPiece", "Unigram"), f"unsupported model {reprlib.repr(kind)}")
+    expected: _Json = {"byte_fallback": False, "tokenize_ref": {}}
+    if kind == "Unigram":
+        expected |= {"vocab": list, "unk_id": None}
+    elif kind == "WordPiece":
+        expected |= {"vocab": dict, "unk_token": str, "max_input_chars_per_word": 100}
+        expected |= {"continuing_subword_prefix": "##"}
+    else:
+        expected |= {"vocab": dict, "merges": list, "unk_token": "", "dropout": None}
+        expected |= {"continuing_subword_prefix": "", "end_of_word_suffix": ""}
+        expected |= {"fuse_unk": False, "ignore_merges": False}
+    part = dict(zip(expected, _options(part | {"type": kind}, **expected), strict=True))
+    ours, boundary, rare = _options(part["tokenize_ref"], byte_fallback=False, boundary_byte=False, rare=[])
+    _require(not part.get("dropout"), "a file's dropout is not supported: pass dropout to encode")
+    entries = part["vocab"]
+    if kind == "Unigram":
+        paired = set(map(type, entries)) <= {list} and set(map(len, entries)) <= {2}
+        _require(paired, "a Unigram vocab must list [piece, score] pairs")
+        pieces = dict(enumerate(_checked_pieces(map(operator.itemgetter(0), entries))))
+        ids, unknown = dict(zip(pieces.values(), pieces, strict=True)), part["unk_id"]
+        _require(unknown is None or (type(unknown) is int and unknown in pieces), "bad unk_id")
+    else:
+        ids, numbers = entries, entries.values()
+        _require(set(map(type, numbers)) <= {int} and min(numbers, default=0) >= 0, "an id must be an integer from 0")
+        pieces = dict(zip(numbers, _checked_pieces(ids), strict=True))
+        _require(len(pieces) == len(ids), "two pieces have the same id")
+        unknown = ids.get(part["unk_token"])
+        _require(unknown is not None or not part["unk_token"], "unk_token is not in the vocab")
+    _require(pieces, "the vocab is empty")
+    fallback = ours or (part["byte_fallback"] and kind != "WordPiece")
+    marked = part.get("continuing_subword_prefix") or part.get("end_of_word_suffix")
+    _require(ours or not (fallback and marked), "byte_fallback with a prefix or suffix is not supported")
+    byte_ids = {b: ids[_byte_piece(b)] for b in range(256 * fallback) if _byte_piece(b) in ids}
+    _require(not boundary or 0x20 in byte_ids, "boundary_byte needs the piece <0x20>")
+    ordinary = dict(entries)
+    for piece in [*specials, *(pieces[id] for id in [*byte_ids.values(), unknown] if id is not None)]:
+        ordinary.pop(piece, None)
+    model: _Model
+    if kind == "Unigram":
+        model = Unigram(ordinary)
+        model._unknown_score = min(map(operator.itemgetter(1), entries)) - 10
+    elif kind == "WordPiece":
+        model = WordPiece(ordinary)
+        model._prefix = part["continuing_subword_prefix"]
+    else:
+        model = _load_bpe(part, ordinary)
+        model._rare = frozenset(_checked_pieces(rare))
+    merged = model._parts if rare and isinstance(model, BPE) else {}
+    _require(all(piece in merged for piece in _checked_pieces(rare)), "a rare piece has no merge")
+    return {
+        "model": model,
+        "pieces": pieces,
+        "byte_ids": byte_ids,
+        "unknown": unknown,
+        "boundary_byte": boundary,
+        "longest_word": part.get("max_input_chars_per_word", math.inf),
+        "fuse_unknown": part.get("fuse_unk", False),
+    }
+
+
+def _safe_cuts(model: _Model) -> list[Split]:
+    """Llama's files leave a text as one word. Cut it before each run of ▁, so that words can be
+    cached, if no piece could span such a cut."""
+    if isinstance(model, _FileBPE) and not (model._prefix or model._suffix or model._whole):
+        if "▁" in model._alphabet and not any("▁" in p.lstrip("▁") for p in model._alphabet):
+            return [Split("▁+[^▁]*|[^▁]+")]
+    return []
+
+
+def _load_json(data: bytes) -> _Pipeline:
+    try:
+        file = json.loads(data)
+    except ValueError as error:
+        raise TokenizerError(f"it is not whole, valid JSON: {error}") from None
+    _require(isinstance(file, dict) and "model" in file, "it is not a tokenizer.json: no model")
+    _require_text(json.dumps({k: v for k, v in file.items() if k != "model"}, ensure_ascii=False))
+    version, added, model, normalizer, pre_tokenizer, processor, decoder, _, _ = _options(
+        file,
+        version="1.0",
+        added_tokens=[],
+        model=dict,
+        **dict.fromkeys(["normalizer", "pre_tokenizer", "post_processor", "decoder"]),
+        **dict.fromkeys(["padding", "truncation"]),
+    )
+    _require(version == "1.0", f"unsupported version {version!r}")
+    flags = dict.fromkeys(["normalized", "special", "single_word", "lstrip", "rstrip"], False)
+    tokens = [_options(token, id=int, content=str, **flags) for token in added]
+    fields = _load_model(model, [text for _, text, _, special, *_ in tokens if special])
+    normalizers = [s for c in _components(normalizer, "normalizers") for s in _load_normalizer(*c)]
+    stages = [s for c in _components(pre_tokenizer, "pretokenizers") for s in _load_pre_tokenizer(*c)]
+    _require(len(normalizers + stages) <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages")
+    if not any(isinstance(stage, Split) for stage in stages):
+        stages += _safe_cuts(fields["model"])
+
+    # Hugging Face ignores an added token's stated id. It has its piece's, or else the next one.
+    pieces, found = fields["pieces"], (dict[str, _Added](), dict[str, _Added]())
+    contents = {text for _, text, *_ in tokens}
+    ids = {piece: id for id, piece in pieces.items() if piece in contents}
+    for _, text, normalized, *rest in tokens:
+        if text and text not in ids:
+            _require(len(pieces) not in pieces, f"the added token {text!r} would take a used id")
+            ids[text], pieces[len(pieces)] = len(pieces), text
+        if spelled := _rewrite(normalizers * normalized, text, [])[0]:
+            found[normalized][spelled] = _Added(ids[text], *rest)
+    before, after, trim = _load_template(processor)
+    known = all(type(id) is int and id in pieces for id in before + after)
+    _require(known, "the template has an id that is not in the vocab")
+    return _Pipeline(
+        **fields,
+        added=_Finder(found[0]),
+        normalizers=normalizers,
+        added_normalized=_Finder(found[1]),
+        stages=stages,
+        template=(before, after),
+        decoder=_load_decoder(decoder),
+        trim_spans=trim,
+        source=data,
+    )
+
+
+class _RankedBPE(_FileBPE):
+    """tiktoken's BPE lists pieces, not merges: two neighbours merge at the rank of their piece."""
+
+    def __init__(self, ids: dict[str, int]) -> None:
+        super().__init__([])
+        self._ids = self._whole = ids
+
+    def _ranker(self) -> Callable[[_Pair], int | None]:
+        return lambda pair: self._ids.get(pair[0] + pair[1]) if all(pair) else None
+
+    @cached_property
+    def merges(self) -> tuple[_Pair, ...]:
+        """Every way to make a piece from two others, by the ids of the piece and of its left part."""
+        ids = self._ids
+        pairs = [(p[:i], p[i:]) for p in ids for i in range(len(p)) if p[:i] in ids and p[i:] in ids]
+        return tuple(sorted(pairs, key=lambda pair: (ids[pair[0] + pair[1]], ids[pair[0]])))
+
+
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_CLITIC = "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+_O200K = _either(
+    rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}*{_LOWER}+{_CLITIC}",  # a word; camelCase makes two
+    rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}+{_LOWER}*{_CLITIC}",  # a word in capitals
+    r"\p{N}{1,3}",  # up to three digits
+    r" ?[^\s\p{L}\p{N}]+[\r\n/]*",  # punctuation, with the line ends and slashes after it
+    r"\s*[\r\n]+|\s+(?!\S)|\s+",  # whitespace, much as in GPT-4
+)
+_TIKTOKEN = {  # a rank file has no pattern or special tokens, so it is known by its SHA-256
+    "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7": (  # cl100k_base
+        _GPT4,
+        {100257: "endoftext", 100258: "fim_prefix", 100259: "fim_middle", 100260: "fim_suffix"}
+        | {100276: "endofprompt"},
+    ),
+    "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d": (  # o200k_base
+        _O200K,
+        {199999: "endoftext", 200018: "endofprompt"},
+    ),
+}
+
+
+def _load_tiktoken(data: bytes) -> _Pipeline:
+    """Read lines of a piece in base64 and its rank, which in the known files is its line number."""
+    data = data.replace(b"\r\n", b"\n").rstrip() + b"\n"
+    digest = hashlib.sha256(data).hexdigest()
+    _require(digest in _TIKTOKEN, "of tiktoken files, only whole cl100k_base and o200k_base load")
+    pattern, names = _TIKTOKEN[digest]
+    raw, alphabet = map(binascii.a2b_base64, data.split()[::2]), _byte_alphabet()
+    pieces = dict(enumerate(codecs.charmap_decode(piece, "strict", alphabet)[0] for piece in raw))
+    specials = {f"<|{name}|>": _Added(id) for id, name in names.items()}
+    return replace(
+        Tokenizer(BPE([]), split=Split(pattern), byte_level=True)._pipeline,
+        added=_Finder(specials),
+        model=_RankedBPE(dict(zip(pieces.values(), pieces, strict=True))),
+        pieces=pieces | {token.id: name for name, token in specials.items()},
+    )
+
+
+@contextmanager
+def _about(name: object) -> Iterator[None]:
+    """Put a file's name in front of whatever goes wrong with it."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (TokenizerError, OSError) as error:
+        raise TokenizerError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+    except RecursionError:
+        raise TokenizerError(f"{name}: it is nested too deeply") from None
+
+
+def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
+    """Read a tokenizer.json, or tiktoken's cl100k_base or o200k_base, of at most 256 MiB.
+
+    `path` may be a file from importlib.resources. The file's padding, truncation and template for
+    pairs of texts are not applied. Whatever else is not supported is an error.
+    """
+    file = Path(path) if isinstance(path, str | os.PathLike) else path
+    _require(hasattr(file, "open"), f"load needs a path, not {type(path).__name__}")
+    with _about(path):
+        with file.open("rb") as stream:
+            data = stream.read(_LARGEST_FILE + 1).removeprefix(codecs.BOM_UTF8)
+        _require(len(data) <= _LARGEST_FILE, "it is larger than the limit of 256 MiB")
+        _require(data.strip(), "it is empty")
+        is_ranks = re.match(rb"[A-Za-z0-9+/=]+ \d+\s", data)
+        return Tokenizer._of(_load_tiktoken(data) if is_ranks else _load_json(data))
+
+
+# 11. Saving ---------------------------------------------------------------------------------------
+
+
+def _describe(stage: _Stage) -> _Json:
+    pattern = {"Regex": stage.pattern}
+    if isinstance(stage, Split):
+        behavior, invert = _behavior_name(stage.behavior), bool(stage.invert)
+        return {"type": "Split", "pattern": pattern, "behavior": behavior, "invert": invert}
+    options: dict[str, _Json] = {
+        "Replace": {"pattern": pattern, "content": stage.new},
+        "ByteLevel": {"add_prefix_space": False, "trim_offsets": False, "use_regex": False},
+    }
+    return {"type": stage.name, **options.get(stage.name, {})}
+
+
+def _describe_model(tok: Tokenizer) -> _Json:
+    model, pipeline = tok.model, tok._pipeline
+    part: _Json = {"byte_fallback": bool(pipeline.byte_ids)}
+    if isinstance(model, Unigram):
+        # Reserved pieces score below any spelling of their text, or others would match that text.
+        vocab = [[piece, model.scores.get(piece, model._unknown_score + 10)] for piece in tok.vocab]
+        return {"type": "Unigram", "unk_id": pipeline.unknown, **part, "vocab": vocab}
+    part["unk_token"] = None if pipeline.unknown is None else _UNKNOWN
+    if pipeline.byte_ids and (model._prefix or model._suffix):
+        part["tokenize_ref"] = {"byte_fallback": True, "boundary_byte": pipeline.boundary_byte}
+    if isinstance(model, WordPiece):
+        part |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": 2**31 - 1}
+        return {"type": "WordPiece", **part, "vocab": tok._vocab}
+    part |= {"end_of_word_suffix": model._suffix or None}
+    part |= {"ignore_merges": isinstance(model, _RankedBPE)}
+    return {"type": "BPE", **part, "vocab": tok._vocab, "merges": model.merges}
+
+
+def _describe_tokenizer(tok: Tokenizer) -> _Json:
+    def sequence(key: str, parts: list[_Json]) -> _Json | None:
+        return {"type": "Sequence", key: parts} if len(parts) > 1 else parts[0] if parts else None
+
+    pipeline = tok._pipeline
+    before, after = (
+        [{"SpecialToken": {"id": pipeline.pieces[id], "type_id": 0}} for id in side]
+        for side in pipeline.template
+    )
+    single = [*before, {"Sequence": {"id": "A", "type_id": 0}}, *after]
+    specials = {name: token.id for name, token in pipeline.added.tokens.items()}
+    template = {
+        "type": "TemplateProcessing",
+        "single": single,
+        "pair": [*single, {"Sequence": {"id": "B", "type_id": 0}}, *after],
+        "special_tokens": {n: {"id": n, "ids": [id], "tokens": [n]} for n, id in specials.items()},
+    }
+    decoders = [*map(_describe, pipeline.decoder.rest), {"type": "Fuse"}]
+    decoders += [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] * pipeline.decoder.leading
+    decoders += [_describe(_Rewrite(r" \z", ""))] * pipeline.decoder.trailing  # Strip fails on ""
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {
+        "added_tokens": [{"id": id, "content": n, **flags, "special": True} for n, id in specials.items()],
+        "normalizer": sequence("normalizers", list(map(_describe, pipeline.normalizers))),
+        "pre_tokenizer": sequence("pretokenizers", list(map(_describe, pipeline.stages))),
+        "post_processor": template if before or after else None,
+        "decoder": sequence("decoders", decoders),
+        "model": _describe_model(tok),
+    }
+
+
+@contextmanager
+def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
+    """Make an empty file beside the target, yield both, and remove the draft if it is left."""
+    with _about(path):
+        target = Path(os.path.realpath(path))
+        _require(target.is_file() or not target.exists(), "it is not a regular file")
+        _require(os.access(target, os.W_OK) or not target.exists(), "it is read-only")
+        draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
+        draft.touch(exist_ok=False)
+        try:
+            yield draft, target
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
+    """Write a tokenizer.json. An existing file is replaced only once the new one is whole.
+
+    What the format cannot express goes under the key "tokenize_ref" in its model, which other
+    libraries ignore, and brings a warning. A loaded file keeps its components as they were, but
+    not its padding and truncation.
+    """
+    _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
+    source, model = tok._pipeline.source, tok.model
+    file: _Json = {"version": "1.0", "truncation": None, "padding": None}
+    file = file | (json.loads(source) if source else _describe_tokenizer(tok)) | file
+    kind = next(kind for kind in (BPE, WordPiece, Unigram) if isinstance(model, kind))
+    file["model"]["type"] = kind.__name__
+    ours = (file["model"].pop("tokenize_ref", None) or {}) | {"rare": sorted(getattr(model, "_rare", ()))}
+    if ours.get("byte_fallback"):
+        warnings.warn(
+            "tokenizer.json has no byte fallback for WordPiece or with end_of_word: other libraries "
+            "will give other ids for any word that needs a byte piece",
+            stacklevel=2,
+        )
+    if ours["rare"]:
+        warnings.warn(
+            "other libraries ignore restrict: they will give other ids for any word in which it "
+            f"splits one of the {len(ours['rare']):,} rare pieces",
+            stacklevel=2,
+        )
+    if any(ours.values()):
+        file["model"]["tokenize_ref"] = ours
+    with _draft(path) as (draft, target):
+        with draft.open("wb") as stream:
+            stream.write(json.dumps(file, ensure_ascii=False, indent=1).encode() + b"\n")
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+# 12. Command line ---------------------------------------------------------------------------------
+
+
+def _lines(name: str, encoding: str) -> Iterator[str]:
+    """Yield the lines of a file, or for "-" of standard input, with CRLF as LF and no BOM."""
+    with _about("standard input" if name == "-" else name):
+        try:
+            with open(0 if name == "-" else name, encoding=encoding, newline="\n") as stream:
+                for number, line in enumerate(stream):
+                    line = line if number else line.removeprefix("\ufeff")
+                    yield line[:-2] + "\n" if line.endswith("\r\n") else line
+        except (UnicodeError, LookupError) as error:
+            advice = f"cannot be read as {encoding}; name its encoding with --encoding ({error})"
+            raise TokenizerError(advice) from None
+
+
+def _visible(piece: str) -> str:
+    shown = (char if char.isprintable() else ascii(char)[1:-1] for char in piece)
+    return "".join(shown).replace(" ", "␣")
+
+
+def _with_joiners(line: str, tokens: Sequence[Token], joiner: str) -> str:
+    """Put `joiner` and a space between tokens that touch. Deleting those restores the line."""
+    cuts = {b.start for a, b in pairwise(tokens) if 0 < b.start < len(line) and a.end <= b.start}
+    cuts = {i for i in cuts if not (line[i - 1].isspace() or line[i].isspace())}
+    # Where the line itself has the joiner before a space, a cut keeps that from being deleted.
+    cuts |= {m.start() + max(1, len(joiner) - 1) for m in re.finditer(re.escape(joiner + " "), line)}
+    return f"{joiner} ".join(line[i:j] for i, j in pairwise([0, *sorted(cuts), len(line)]))
+
+
+def _table(rows: Sequence[Sequence[object]], left: int) -> str:
+    """Lay out rows in columns, the first `left` of them flush left and the rest flush right."""
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    formats = [f"{'<' if i < left else '>'}{width}" for i, width in enumerate(widths)]
+    return "\n".join("  ".join(map(format, map(str, row), formats)).rstrip() for row in rows)
+
+
+def _train_command(files: list[str], output: str, encoding: str, **options: Any) -> None:
+    def show(step: Step) -> None:
+        if step.done * 100 // step.total != (step.done - 1) * 100 // step.total:
+            print(f"\rtraining: {step.done:,} of {step.total:,}", end="", file=sys.stderr, flush=True)
+
+    def balanced() -> Counter[str]:
+        counting = {k: options[k] for k in ("split", "normalize", "special_tokens") if k in options}
+        counts = {name: count_words(_lines(name, encoding), **counting) for name in files}
+        return balance(counts, temperature)
+
+    with _draft(output) as (_, target):  # fail now, rather than after training
+        _require(target not in [Path(name).resolve() for name in files], "it is also an input file")
+    temperature, on_terminal = options.pop("temperature", None), sys.stderr.isatty()
+    lines = (line for name in files for line in _lines(name, encoding))
+    try:
+        print("counting words", end="", file=sys.stderr, flush=True) if on_terminal else None
+        corpus = lines if temperature is None else balanced()
+        tok = train(corpus, progress=show if on_terminal else None, **options)
+    finally:
+        print(file=sys.stderr) if on_terminal else None
+    save(tok, output)
+
+
+def _encode_command(
+    model: str, file: str, encoding: str, pieces: bool, joiner: str | None, seed: int | None, **options: Any
+) -> None:
+    tok, options["rng"] = load(model), Random(seed)
+    tok.encode("", **options)  # refuse bad options even if there is no input
+    _require(joiner is None or joiner.split() == [joiner], "--joiner cannot be empty or hold spaces")
+    for line in _lines(file, encoding):
+        line = line.removesuffix("\n")
+        if joiner:
+            print(_with_joiners(line, tok.tokenize(line, **options), joiner))
+        elif pieces:
+            print(" ".join(_visible(token.piece) for token in tok.tokenize(line, **options)))
+        else:
+            print(" ".join(map(str, tok.encode(line, **options))))
+
+
+def _decode_command(model: str, file: str, encoding: str) -> None:
+    tok = load(model)
+    before, after = map(list, tok._pipeline.template)
+    for number, line in enumerate(_lines(file, encoding), 1):
+        with _about(f"{'standard input' if file == '-' else file}, line {number}"):
+            for word in line.split():
+                _require(re.fullmatch("-?[0-9]{1,20}", word), f"{reprlib.repr(word)} is not an id")
+            ids = list(map(int, line.split()))
+            inner = ids[len(before) : len(ids) - len(after)]
+            text = tok.decode(inner if before + inner + after == ids else ids)
+        print(text)
+
+
+def _compare_command(models: list[str], files: list[str], encoding: str) -> None:
+    def ratio(part: int, whole: int, style: str) -> str:
+        return format(part / whole, style) if whole else "-"
+
+    _require("-" not in files or len(models) == files.count("-") == 1, "standard input can be read once")
+    rows = ["tokenizer file tokens tokens/word bytes/token unknown fallback relative".split()]
+    for model, tok in [(model, load(model)) for model in models]:
+        texts = ((line.removesuffix("\n") for line in _lines(name, encoding)) for name in files)
+        costs = [tok.measure(lines) for lines in texts]
+        for name, (tokens, words, size, unknown, fallback, _) in zip(files, costs, strict=True):
+            row = [model, name, str(tokens), ratio(tokens, words, ".2f"), ratio(size, tokens, ".2f")]
+            row += [ratio(unknown, tokens, ".2%"), ratio(fallback, tokens, ".2%")]
+            rows.append([*row, ratio(tokens, costs[0].tokens, ".2f")])
+    print(_table(rows, left=2))
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def _parser() -> _Parser:
+    about = "Train and apply subword tokenizers. With no command, run a demo."
+    parser = _Parser(prog="tokenize-ref", description=about, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=__version__)
+    parser.set_defaults(run=_demo)
+    commands = parser.add_subparsers(title="commands")
+
+    def command(name: str, run: Callable[..., None], about: str, **more: Any) -> _Parser:
+        sub = commands.add_parser(name, help=about, description=about, allow_abbrev=False, **more)
+        sub.set_defaults(run=run)
+        sub.add_argument("--encoding", default="utf-8", help="of the input (default: utf-8)")
+        if name in ("encode", "decode"):
+            sub.add_argument("model", metavar="MODEL", help="a tokenizer.json or a tiktoken file")
+            sub.add_argument("file", metavar="FILE", nargs="?", default="-", help="default: stdin")
+        else:
+            sub.add_argument("files", metavar="FILE", nargs="+", help="text; - is standard input")
+        return sub
+
+    about = "train a tokenizer and save it"
+    add = command("train", _train_command, about, argument_default=argparse.SUPPRESS).add_argument
+    add("-o", "--output", metavar="MODEL", required=True, help="the tokenizer.json to write")
+    add("--algorithm", choices=["bpe", "wordpiece", "unigram"], help="default: bpe")
+    add("--vocab-size", metavar="N", type=int, required=True, help="the number of ids in all")
+    several: _Json = {"action": "extend", "nargs": "+"}
+    add("--split", metavar="RULE", **several, help=f"{', '.join(_RULES)} (default: words)")
+    add("--normalize", metavar="NAME", **several, help=", ".join(_NORMALIZERS))
+    add("--special-tokens", metavar="TOKEN", **several, help="these get the first ids")
+    add("--template", help="such as '[CLS] $A [SEP]'")
+    add("--no-byte-fallback", dest="byte_fallback", action="store_false", help="use <unk> instead")
+    add("--coverage", type=float, help="the share of characters that the alphabet covers")
+    add("--byte-level", action="store_true", help="BPE: start from the 256 bytes")
+    add("--end-of-word", metavar="MARK", help="BPE: such as '</w>', with --split whitespace")
+    add("--keep-marks", action="store_true", help="BPE: keep letters with their combining marks")
+    add("--score", choices=["likelihood", "ratio"], help="WordPiece (default: likelihood)")
+    add("--temperature", metavar="T", type=float, help="balance the files as languages")
+    encode = command("encode", _encode_command, "print a line of ids for each line of text")
+    add = encode.add_mutually_exclusive_group().add_argument
+    add("--pieces", action="store_true", help="print pieces instead, with spaces as ␣")
+    add("--joiner", metavar="MARK", help="print the text instead, with a mark such as @@ at cuts")
+    add = encode.add_argument
+    add("--no-template", dest="add_special_tokens", action="store_false", help="the text alone")
+    add("--allow-special", action="store_true", help="let the text spell special tokens")
+    add("--dropout", metavar="P", type=float, default=0.0, help="BPE: the chance to drop a merge")
+    add("--alpha", type=float, help="Unigram: sample, the more evenly the lower this is")
+    add("--seed", type=int, help="makes --dropout and --alpha repeatable")
+    command("decode", _decode_command, "print the text of each line of ids, less the template")
+    add = command("compare", _compare_command, "tabulate what each file costs").add_argument
+    add("-m", "--model", dest="models", metavar="MODEL", action="append", required=True)
+    return parser
+
+
+def _main() -> int:
+    def complain(message: object, *_: object) -> None:
+        print("tokenize-ref:", *str(message).splitlines(), file=sys.stderr)
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for the demo and the help
+        options = vars(_parser().parse_args())
+        if options["run"] is not _demo:
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    warnings.showwarning = complain  # type: ignore[assignment]
+    try:
+        options.pop("run")(**options)
+        sys.stdout.flush()
+    except TokenizerError as error:
+        complain(error)
+        return 1
+    except OSError as error:  # standard output has failed; keep Python from flushing it again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return 0
+        complain(f"standard output: {error.strerror}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+# 13. Demo -----------------------------------------------------------------------------------------
+
+
+def _spelling(tok: Tokenizer, text: str, **options: Any) -> str:
+    return " ".join(_visible(token.piece) for token in tok.tokenize(text, **options))
+
+
+def _demo() -> None:
+    sentence = "Don't pay $3,500, \"she\" said."
+    print(f"1. Pre-tokenization cuts text into words (␣ is a space): {sentence}\n")
+    rules = {rule: pre_tokenize(sentence, rule) for rule in ("whitespace", "treebank", "words")}
+    print(_table([(r, " ".join(_visible(w[0]) for w in words)) for r, words in rules.items()], 2))
+
+    toy, steps = {"low": 5, "lower": 2, "newest": 6, "widest": 3}, list[Step]()
+    plain = partial(train, toy, split="whitespace", byte_fallback=False)
+    bpe = plain(vocab_size=24, end_of_word="</w>", progress=steps.append)
+    print("\n2. BPE merges the most frequent pair, and on a tie the smallest. The corpus:", end=" ")
+    print(", ".join(f"{word} x{count}" for word, count in toy.items()), end="\n\n")
+    tally = _Tally([(_symbols(word, "", "</w>"), count) for word, count in toy.items()], "")
+    rows: list[Sequence[object]] = [("", "merge", "count", "tied with")]
+    for done, _, pair, count in steps:
+        tied = sorted(" ".join(p) for p, n in tally.pair_counts.items() if n == count and p != pair)
+        rows.append((done, " ".join(pair or ()), count, ", ".join(tied)))
+        tally.merge(*pair or ())
+    print(_table(rows, 4))
+
+    print("\n3. Trained on that corpus, each spells words in its own way. <unk> loses text.\n")
+    toks = {
+        "BPE": bpe,
+        "BPE, byte fallback": Tokenizer(bpe.model, split="whitespace"),
+        "WordPiece, textbook ratio": plain("wordpiece", vocab_size=20, score="ratio"),
+        "Unigram": plain("unigram", vocab_size=15),
+        "plain bytes": train(toy, vocab_size=256, byte_level=True),
+    }
+    rows = [("word", "tokenizer", "pieces", "count", "decoded")]
+    for word in "newest", "lowest", "wider", "café":
+        for i, (name, tok) in enumerate(toks.items()):
+            ids = tok.encode(word)
+            rows.append(("" if i else word, name, _spelling(tok, word), len(ids), tok.decode(ids)))
+    print(_table(rows, 5))
+
+    print(f"\n4. BPE spells newest as {_spelling(bpe, 'newest')}. With dropout 0.2, 100 draws give:\n")
+    rng = Random(0)
+    draws = Counter(_spelling(bpe, "newest", dropout=0.2, rng=rng) for _ in range(100))
+    print(_table(draws.most_common(), 1))
+
+    _demo_training()
+
+
+def _demo_training() -> None:
+    """Train on corpus.txt, or on this module's docstrings if the module travels without it."""
+    path = Path(__file__).with_name("corpus.txt")
+    text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    source = "corpus.txt" if 10_000 < len(text) < 100_000 else "this module's own text"
+    lines = text.splitlines(True) if source == "corpus.txt" else inspect.getsource(sys.modules[__name__]).splitlines(True)
+    held_out, training = lines[::10], [line for i, line in enumerate(lines) if i % 10]
+    print(f"\n5. Each learns 1,500 ids from {source}, with every tenth line held out.\n")
+    rows: list[Sequence[object]] = [("algorithm", "held-out tokens", "tokens/word", "byte pieces")]
+    for algorithm in "bpe", "wordpiece", "unigram":
+        steps: list[Step] = []
+        cost = train(training, algorithm, vocab_size=1500, progress=steps.append).measure(held_out)
+        rows.append((algorithm, cost.tokens, f"{cost.fertility:.2f}", cost.fallback))
+    print(_table(rows, 1))
+    print("\nUnigram's log-likelihood falls as each round prunes a quarter of its pieces:")
+    print(" ".join(f"{step.score:,.0f}" for step in steps))
+
+
+if __name__ == "__main__":
+    sys.exit(_main())
