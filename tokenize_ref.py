@@ -56,13 +56,13 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache, partial, reduce
-from itertools import chain, groupby, islice, pairwise
+from itertools import chain, groupby, islice, pairwise, starmap
 from pathlib import Path
 from random import Random
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeVar, cast
 
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
@@ -78,6 +78,7 @@ __all__ += ["balance", "count_words", "pre_tokenize", "train"]
 _T = TypeVar("_T")
 _Pair = tuple[str, str]
 _Span = tuple[int, int]
+_Part = tuple[str | int, list[_Span]]  # some text or a special token's id, with its spans
 _Corpus = str | Iterable[str] | Mapping[str, int]
 
 
@@ -119,12 +120,11 @@ def _listed(name: str, value: _T | Sequence[_T]) -> list[_T]:
 # \s, \w, ^ and (?i:), so patterns are translated. On the way, a set of characters is an int with
 # one bit for each code point: | is union, and ~ is complement.
 
-_WHITESPACE = r"[\t-\r\u0085\p{Z}]"
-_WORDLIKE = (  # Unicode counts the letters in circles and squares as alphabetic
-    r"[\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\u24b6-\u24e9\x{1f130}-\x{1f149}\x{1f150}-\x{1f169}"
-    r"\x{1f170}-\x{1f189}]"
-)
-_SHORTHANDS = {"d": r"\p{Nd}", "s": _WHITESPACE, "w": _WORDLIKE}
+_SHORTHANDS = {
+    "d": r"\p{Nd}",
+    "s": r"[\t-\r\u0085\p{Z}]",
+    "w": r"[\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}Ⓐ-ⓩ🄰-🅉🅐-🅩🅰-🆉]",  # circled and squared letters count
+}
 _ANCHORS = {"^": r"(?:\A|(?<=\n)(?!\Z))", "$": r"(?=\n|\Z)", r"\A": r"\A", r"\z": r"\Z"}
 
 
@@ -272,8 +272,6 @@ def _find(pattern: str, text: str) -> Iterator[_Span]:
 # holds, for each of its characters, the span in the caller's string that the character came from.
 # When nobody will ask for spans the list is empty, and a stage takes a shortcut.
 
-_Tracked = tuple[str, list[_Span]]
-
 
 @dataclass(frozen=True)
 class _Rewrite:
@@ -288,7 +286,6 @@ class _Rewrite:
     pattern: str
     new: str | Callable[[str], str]
     name: str = "Replace"  # its type in tokenizer.json
-    only_at_start: bool = False  # true if it applies only where the caller's string begins
 
     def _edits(self, text: str) -> Iterator[tuple[int, int, str]]:
         for start, end in _find(self.pattern, text):
@@ -301,18 +298,19 @@ class _Rewrite:
             else:
                 yield start, end, whole
 
-    def _apply(self, text: str, spans: Sequence[_Span] = ()) -> _Tracked:
+    def _apply(self, text: str) -> str:
+        return self.new(text) if callable(self.new) else self._cut(text, [])[0][0]
+
+    def _cut(self, text: str, spans: list[_Span]) -> list[tuple[str, list[_Span]]]:
         if callable(self.new) and not spans:
-            return self.new(text), []
-        if self.only_at_start and spans[0][0] > 0:
-            return text, list(spans)
+            return [(self.new(text), [])]
         parts, new_spans, done = [], list[_Span](), 0
         for start, end, new in self._edits(text):
             parts += [text[done:start], new]
             if spans:
-                new_spans += [*spans[done:start], *[_cover(spans, start, end)] * len(new)]
+                new_spans += spans[done:start] + [_cover(spans, start, end)] * len(new)
             done = end
-        return "".join([*parts, text[done:]]), [*new_spans, *spans[done:]]
+        return [("".join([*parts, text[done:]]), new_spans + spans[done:])]
 
 
 def _cover(spans: Sequence[_Span], start: int, end: int) -> _Span:
@@ -321,13 +319,6 @@ def _cover(spans: Sequence[_Span], start: int, end: int) -> _Span:
         return spans[start][0], spans[end - 1][1]
     point = spans[start][0] if start < len(spans) else spans[-1][1]
     return point, point
-
-
-def _rewrite(rewrites: Iterable[_Rewrite], text: str, spans: list[_Span]) -> _Tracked:
-    for rewrite in rewrites:
-        if text:
-            text, spans = rewrite._apply(text, spans)
-    return text, spans
 
 
 def _lowercase(text: str) -> str:
@@ -448,6 +439,11 @@ class Split:
                 return found
         return [text[start:end] for start, end in self._spans(text)]
 
+    def _cut(self, text: str, spans: list[_Span]) -> list[tuple[str, list[_Span]]]:
+        if not spans:
+            return [(word, spans) for word in self._words(text)]
+        return [(text[start:end], spans[start:end]) for start, end in self._spans(text)]
+
 
 def _either(*alternatives: str) -> str:
     return "(?:" + "|".join(alternatives) + ")"
@@ -513,28 +509,54 @@ _RULES: dict[str, tuple[Any, ...]] = {  # the arguments of each named rule's Spl
     "treebank": (_TREEBANK, "removed", True),
 }
 _Rules = str | Split | Sequence[str | Split]
-_Stage = _Rewrite | Split
 
 
 def _splits(split: _Rules) -> list[Split]:
-    rules: list[str | Split] = _listed("split", split)
+    rules: list[str | Split] = _listed("split", split) or ["none"]
     for rule in rules:
         known = isinstance(rule, Split) or (isinstance(rule, str) and rule in _RULES)
         _require(known, f"unknown split rule {rule!r}: give a Split or one of {', '.join(_RULES)}")
     return [rule if isinstance(rule, Split) else Split(*_RULES[rule]) for rule in rules]
 
 
-def _cut(stages: Iterable[_Stage], text: str, spans: list[_Span]) -> list[_Tracked]:
-    """Return the words of `text`. Each stage works on each word that the one before it left."""
-    words = [(text, spans)] if text else []
+class _Specials:
+    """The stage that finds special tokens: the leftmost, and the longest that starts there."""
+
+    def __init__(self, ids: Mapping[str, int]) -> None:
+        self.ids = ids
+        self.regex = re.compile("|".join(map(re.escape, sorted(ids, key=len, reverse=True))))
+
+    def _find(self, text: str, allowed: bool) -> Iterator[tuple[int, int, int]]:
+        for match in self.regex.finditer(text) if allowed and self.ids else ():
+            yield self.ids[match[0]], *match.span()
+
+    def _cut(self, text: str, spans: list[_Span], allowed: bool) -> Iterator[_Part]:
+        done = 0
+        for id, start, end in self._find(text, allowed):
+            yield text[done:start], spans[done:start]
+            yield id, spans[start:end]
+            done = end
+        yield text[done:], spans[done:]
+
+
+_Stage = _Specials | _Rewrite | Split
+
+
+def _cut(
+    stages: Iterable[_Stage], text: str, spans: list[_Span], allow_special: bool = False
+) -> list[_Part]:
+    """Run the stages, each on every stretch of text that the one before it left."""
+    parts: list[_Part] = [(text, spans)]
     for stage in stages:
-        if isinstance(stage, _Rewrite):
-            words = [stage._apply(word, at) for word, at in words]
-        elif spans:
-            words = [(word[i:j], at[i:j]) for word, at in words for i, j in stage._spans(word)]
-        else:
-            words = [(part, at) for word, at in words for part in stage._words(word)]
-    return words
+        earlier, parts = parts, []
+        for part, at in earlier:
+            if isinstance(part, int):
+                parts.append((part, at))
+            elif part and isinstance(stage, _Specials):
+                parts += stage._cut(part, at, allow_special)
+            elif part and not isinstance(stage, _Specials):
+                parts += stage._cut(part, at)
+    return parts
 
 
 def _own_spans(text: str) -> list[_Span]:
@@ -561,7 +583,7 @@ def pre_tokenize(text: str, split: _Rules = "words") -> list[tuple[str, int, int
     """
     _require_text(text)
     words = _cut(_splits(split), text, _own_spans(text))
-    return [(word, *_cover(spans, 0, len(word))) for word, spans in words]
+    return [(str(word), spans[0][0], spans[-1][1]) for word, spans in words]
 
 
 # 4. Bytes -----------------------------------------------------------------------------------------
@@ -763,6 +785,18 @@ def _require_sampling(dropout: float, alpha: float | None, rng: Random | None) -
         raise TokenizerError(f"rng must be a random.Random, not {rng!r}")
 
 
+class Step(NamedTuple):
+    """The progress of training: a merge, or a round of Unigram's pruning."""
+
+    done: int
+    total: int  # merging stops short of this if the corpus runs out of pairs
+    pair: _Pair | None
+    score: float  # the pair's count or WordPiece score, or the corpus's log-likelihood
+
+
+_Progress = Callable[[Step], object]
+
+
 class _Tally:
     """A corpus as symbols, with counts that are kept exact through merges and never redone.
 
@@ -771,23 +805,28 @@ class _Tally:
     pairs all count: "aaa" holds (a, a) twice.
     """
 
-    def __init__(self, words: Iterable[tuple[list[str], int]], prefix: str) -> None:
-        self.prefix = prefix
-        self.symbols, self.weights = [""], [0]
-        for symbols, count in words:
-            self.symbols += [*symbols, ""]
-            self.weights += [count] * (len(symbols) + 1)
+    def __init__(
+        self, words: Mapping[str, int], alphabet: Iterable[str], prefix: str = "", suffix: str = ""
+    ) -> None:
+        self.prefix, self.weights, spelled = prefix, [0], [""]
+        for word, count in words.items():
+            spelled += [*_symbols(word, prefix, suffix), ""]
+            self.weights += [count] * (len(word) + 1)
+        known = defaultdict(str, {symbol: symbol for symbol in alphabet})
+        self.symbols = list(map(known.__getitem__, spelled))
         self.before = array("i", range(-1, len(self.symbols)))
         self.after = array("i", range(1, len(self.symbols) + 1))
-        self.symbol_counts: defaultdict[str, int] = defaultdict(int)
-        self.pair_counts: defaultdict[_Pair, int] = defaultdict(int)
         # Every index at which a pair starts, and some at which it no longer does.
-        self.places: defaultdict[_Pair, array[int]] = defaultdict(partial(array, "i"))
+        self.places: defaultdict[_Pair, list[int]] = defaultdict(list)
         for i, pair in enumerate(pairwise(self.symbols)):
-            self.symbol_counts[pair[0]] += self.weights[i]
+            self.places[pair].append(i)
+        self.symbol_counts: defaultdict[str, int] = defaultdict(int)
+        self.pair_counts: dict[_Pair, int] = {}
+        for pair, places in self.places.items():
+            count = sum(map(self.weights.__getitem__, places))
+            self.symbol_counts[pair[0]] += count
             if all(pair):
-                self.pair_counts[pair] += self.weights[i]
-                self.places[pair].append(i)
+                self.pair_counts[pair] = count
 
     def merge(self, left: str, right: str) -> set[_Pair]:
         """Merge a pair everywhere, from left to right, and return the pairs whose counts changed.
@@ -795,27 +834,26 @@ class _Tally:
         Only the neighbours are affected: merging (b, c) in "abcd" turns (a, b) into (a, bc) and
         (c, d) into (bc, d).
         """
-        symbols, before, after, counts = self.symbols, self.before, self.after, self.pair_counts
-        merged = left + right.removeprefix(self.prefix)
-        changed, total = {(left, right)}, 0
-
-        def move(old: _Pair, new: _Pair, place: int) -> None:
-            counts[old] -= self.weights[place]
-            counts[new] += self.weights[place]
-            self.places[new].append(place)
-            changed.update((old, new))
-
+        symbols, before, after, weights = self.symbols, self.before, self.after, self.weights
+        merged, total = left + right.removeprefix(self.prefix), 0
+        preceding, following = defaultdict(list), defaultdict(list)  # places, by neighbour
         for i in sorted(self.places.pop((left, right))):
             j = after[i]
             if symbols[i] == left and symbols[j] == right:
-                if previous := symbols[before[i]]:
-                    move((previous, left), (previous, merged), before[i])
-                if following := symbols[after[j]]:
-                    move((right, following), (merged, following), i)
-                symbols[i], symbols[j] = merged, ""
-                after[i], before[after[j]] = after[j], i
-                total += self.weights[i]
-        counts[left, right] -= total
+                h, k = before[i], after[j]
+                preceding[symbols[h]].append(h)
+                following[symbols[k]].append(i)
+                symbols[i], symbols[j], after[i], before[k] = merged, "", k, i
+                total += weights[i]
+        moves = [((right, s), (merged, s), places) for s, places in following.items() if s]
+        moves += [((s, left), (s, merged), places) for s, places in preceding.items() if s]
+        changed = {(left, right)}
+        for old, new, places in moves:
+            self.places[new] = places
+            self.pair_counts[new] = sum(map(weights.__getitem__, places))
+            self.pair_counts[old] -= self.pair_counts[new]
+            changed.update((old, new))
+        self.pair_counts[left, right] -= total
         for symbol, change in (left, -total), (right, -total), (merged, total):
             self.symbol_counts[symbol] += change
         return changed
@@ -832,42 +870,44 @@ def _learn_merges(
     and n(b). A tie goes to the smallest (left, right). In this corpus (e, s) and (s, t) tie:
 
     >>> toy = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
-    >>> tally = _Tally([(list(word), count) for word, count in toy.items()], prefix="")
+    >>> tally = _Tally(toy, alphabet="deilnorstw")
     >>> list(islice(_learn_merges(tally, lambda left, right: True), 3))
     [(('e', 's'), 9), (('es', 't'), 9), (('l', 'o'), 7)]
 
     subword-nmt gives a tie to the greatest pair, and Hugging Face to the pair of smallest ids.
 
-    The heap has an entry with the current score of every pair that occurs and is not known to be
-    forbidden. So the first entry to come out that is current and allowed is the best.
+    The heap has an entry with the current score of every pair that is as good as `bar`, so the
+    first current entry to come out is the best. When none is left, the bar is lowered.
     """
     pairs, symbols = tally.pair_counts, tally.symbol_counts
+    banned: set[_Pair] = set()
     partners: defaultdict[str, set[_Pair]] = defaultdict(set)  # the pairs that hold each symbol
 
-    def entry(pair: _Pair) -> tuple[float, _Pair]:
-        count = pairs[pair]
-        return -(score(count, symbols[pair[0]], symbols[pair[1]]) if score else count), pair
+    def entries(some: Iterable[_Pair]) -> list[tuple[float, _Pair]]:
+        if score is None:
+            return [(-n, pair) for pair in some if (n := pairs[pair])]
+        return [(-score(n, symbols[p[0]], symbols[p[1]]), p) for p in some if (n := pairs[p])]
 
-    heap: list[tuple[float, _Pair]] = []
     changed = set(pairs)
-    while True:
-        for pair in changed:
-            if pairs[pair]:
-                heapq.heappush(heap, entry(pair))
+    while heap := entries(pairs.keys() - banned):
+        bar = sorted(negated for negated, _ in heap)[len(heap) // 8]
+        heap = sorted(entry for entry in heap if entry[0] <= bar)
         while heap:
-            negated, best = top = heapq.heappop(heap)
-            if pairs[best] and top == entry(best) and allowed(*best):
-                break
-        else:
-            return
-        yield best, -negated
-        if score:
-            for pair in changed:
+            negated, best = heapq.heappop(heap)
+            if entries([best]) != [(negated, best)]:
+                continue
+            if best in banned or not allowed(*best):
+                banned.add(best)
+                continue
+            yield best, -negated
+            for pair in changed if score else ():
                 for symbol in pair:
                     (partners[symbol].add if pairs[pair] else partners[symbol].discard)(pair)
-        changed = tally.merge(*best)
-        if score:  # n(a) and n(b) fell, which moves the score of every pair that holds a or b
-            changed |= partners[best[0]] | partners[best[1]]
+            changed = tally.merge(*best)
+            # n(a) and n(b) fell, which moves WordPiece's score for every pair that holds a or b.
+            for entry in entries(changed.union(partners[best[0]], partners[best[1]])):
+                if entry[0] <= bar:
+                    heapq.heappush(heap, entry)
 
 
 def _joins_mark(left: str, right: str) -> bool:
@@ -885,6 +925,16 @@ def _index_sizes(pieces: Iterable[str]) -> dict[str, list[int]]:
     for piece in pieces:
         sizes[piece[:2]].add(len(piece))
     return {start: sorted(found, reverse=True) for start, found in sizes.items() if len(start) == 2}
+
+
+def _longest(
+    word: str, start: int, pieces: Container[str], sizes: dict[str, list[int]], prefix: str = ""
+) -> str:
+    """Return the longest text at `start` that is a piece after `prefix`, or else one character."""
+    for size in sizes.get(word[start : start + 2], ()):
+        if prefix + word[start : start + size] in pieces:
+            return word[start : start + size]
+    return word[start]
 
 
 class WordPiece:
@@ -923,12 +973,9 @@ class WordPiece:
         pieces, start = [], 0
         while start < len(word):
             prefix = self._prefix if start else ""
-            text = word[start]
-            if start or not (self._prefix and word.startswith(self._prefix)):
-                for size in self._sizes.get(word[start : start + 2], ()):
-                    if prefix + word[start : start + size] in self._pieces:
-                        text = word[start : start + size]
-                        break
+            text = _longest(word, start, self._pieces, self._sizes, prefix)
+            if not start and self._prefix and text.startswith(self._prefix):
+                text = word[0]
             pieces.append(prefix + text)
             start += len(text)
         return pieces
@@ -1065,7 +1112,8 @@ class Unigram:
 
 
 _LONGEST_SEED = 16
-_SEEDS_PER_PIECE = 8
+_SEEDS_PER_PIECE = 4
+_SCALE = 1e50
 _LEAST_PROBABILITY = 1e-15  # EM drives an unused piece to 0, yet pruning may leave it needed
 
 
@@ -1082,141 +1130,129 @@ def _seeds(words: Mapping[str, int], limit: int, allowed: Callable[[str], bool])
         for word, count in words.items():
             for start in range(len(word) - size + 1):
                 counts[word[start : start + size]] += count
-        cutoff = best[-1][0] if best and len(best) == limit else 1
+        cutoff = best[-1][0] if len(best) == limit > 0 else 1
         ranked = (((1 - count) * size, size, piece, count) for piece, count in counts.items())
         best = sorted(best + [seed for seed in ranked if seed[0] < cutoff and allowed(seed[2])])
         del best[limit:]
     return {piece: count for _, _, piece, count in best}
 
 
-class _Lattices:
-    """Every way to spell every word of a corpus in the given pieces.
+@dataclass(slots=True, eq=False)
+class _Candidate:
+    """A piece in training. `prefixes` are the candidates that it starts with, itself included."""
 
-    A word's lattice has a row for each position: the pieces that begin there, as (size, piece).
-    Equal rows are one shared list, so that a lattice is small and pruning touches few lists.
+    size: int
+    count: float
+    probability: float = 0.0
+    prefixes: list["_Candidate"] = field(default_factory=list)
+
+
+_Lattice = list[list[_Candidate]]  # for each position in a word, the candidates that begin there
+
+
+def _lattices(words: Iterable[str], candidates: Mapping[str, _Candidate]) -> Iterator[_Lattice]:
+    """What begins at a position is the prefixes of the longest match, so lattices share lists."""
+    for piece, candidate in candidates.items():
+        starts = (piece[:size] for size in range(1, len(piece) + 1))
+        candidate.prefixes = [candidates[start] for start in starts if start in candidates]
+    sizes = _index_sizes(candidates)
+    for word in words:
+        yield [candidates[_longest(word, i, candidates, sizes)].prefixes for i in range(len(word))]
+
+
+def _expect(lattice: _Lattice, count: int) -> float:
+    """Add a word's expected uses to the candidates' counts, and return its log-likelihood.
+
+    Forward-backward: forward[i] is the probability of word[:i], summed over its spellings, and
+    backward[i] that of word[i:]. A piece p from i to j is in a share
+    forward[i] * P(p) * backward[j] / P(word) of the word's uses. Starting `backward` from
+    count / P(word), instead of 1, makes that product the expected count.
+
+    A long word's probability would underflow, so where `forward` gets small the entries still in
+    play are scaled up. `backward` is scaled at the same places, and the factors cancel.
     """
-
-    def __init__(self, words: Mapping[str, int], pieces: Collection[str]) -> None:
-        self.rows = {
-            piece: [(i, sys.intern(piece[:i])) for i in range(1, len(piece) + 1) if piece[:i] in pieces]
-            for piece in pieces
-        }
-        sizes = _index_sizes(pieces)
-
-        def row(word: str, start: int) -> list[tuple[int, str]]:
-            for size in sizes.get(word[start : start + 2], ()):
-                if found := self.rows.get(word[start : start + size]):
-                    return found  # all that begin here are prefixes of the longest
-            return self.rows[word[start]]
-
-        self.words = [([row(w, i) for i in range(len(w))], words[w]) for w in sorted(words)]
-
-    def keep(self, pieces: Container[str]) -> None:
-        for row in self.rows.values():
-            row[:] = [step for step in row if step[1] in pieces]
-
-    def expect(self, probability: Mapping[str, float]) -> tuple[dict[str, float], float]:
-        """Return how often each piece is expected to be used, and the corpus's log-likelihood.
-
-        Forward-backward: forward[i] is the probability of word[:i], summed over its spellings,
-        and backward[i] that of word[i:]. A piece p from i to j is in a share
-        forward[i] * P(p) * backward[j] / P(word) of the word's uses. Starting `backward` from
-        count / P(word), instead of 1, makes that product the expected count.
-
-        A long word's probability would underflow, so where `forward` gets small the entries still
-        in play are scaled up. `backward` is scaled at the same places, and the factors cancel.
-        """
-        expected, likelihood = dict.fromkeys(probability, 0.0), 0.0
-
-        def scale(values: list[float], start: int) -> None:
-            window = slice(start, start + _LONGEST_SEED)
-            values[window] = [value * 1e50 for value in values[window]]
-
-        for lattice, count in self.words:
-            length, scaled = len(lattice), []
-            forward = [1.0] + [0.0] * length
-            for start, row in enumerate(lattice):
-                if forward[start] < 1e-50:
-                    scale(forward, start)
-                    scaled.append(start)
-                so_far = forward[start]
-                for size, piece in row:
-                    forward[start + size] += so_far * probability[piece]
-            likelihood += count * (math.log(forward[-1]) - len(scaled) * math.log(1e50))
-            backward = [0.0] * length + [count / forward[-1]]
-            for start in range(length - 1, -1, -1):
-                so_far, total = forward[start], 0.0
-                for size, piece in lattice[start]:
-                    onward = probability[piece] * backward[start + size]
-                    expected[piece] += so_far * onward
-                    total += onward
-                backward[start] = total
-                if scaled and scaled[-1] == start:
-                    scale(backward, scaled.pop())
-        return expected, likelihood
+    forward, scaled = [1.0] + [0.0] * len(lattice), []
+    for start, row in enumerate(lattice):
+        if forward[start] < 1 / _SCALE:
+            _scale(forward, start)
+            scaled.append(start)
+        so_far = forward[start]
+        for piece in row:
+            forward[start + piece.size] += so_far * piece.probability
+    likelihood = math.log(forward[-1]) - len(scaled) * math.log(_SCALE)
+    backward = [0.0] * len(lattice) + [count / forward[-1]]
+    for start in reversed(range(len(lattice))):
+        so_far, total = forward[start], 0.0
+        for piece in lattice[start]:
+            onward = piece.probability * backward[start + piece.size]
+            piece.count += so_far * onward
+            total += onward
+        backward[start] = total
+        if scaled and scaled[-1] == start:
+            _scale(backward, scaled.pop())
+    return count * likelihood
 
 
-def _maximize(counts: Mapping[str, float]) -> dict[str, float]:
-    total = math.fsum(counts.values())
-    return {piece: max(count / total, _LEAST_PROBABILITY) for piece, count in counts.items()}
+def _scale(values: list[float], start: int) -> None:
+    window = slice(start, start + _LONGEST_SEED)
+    values[window] = [value * _SCALE for value in values[window]]
 
 
-def _losses(probability: Mapping[str, float]) -> dict[str, float]:
-    """Estimate, for each piece longer than a character, the log-likelihood lost without it.
+def _em_step(candidates: Collection[_Candidate], corpus: list[tuple[_Lattice, int]]) -> float:
+    """Turn counts into probabilities and those into expected counts; return the log-likelihood."""
+    total = math.fsum(candidate.count for candidate in candidates)
+    for candidate in candidates:
+        candidate.probability = max(candidate.count / total, _LEAST_PROBABILITY)
+        candidate.count = 0.0
+    return math.fsum(starmap(_expect, corpus))
+
+
+def _loss(model: Unigram, piece: str) -> float:
+    """Estimate the log-likelihood, for each token of the corpus, that is lost without `piece`.
 
     Let p be its probability, and let its uses pass to its best other spelling, of k pieces. Each
-    of those then has the probability q = (its own + p) / (1 + (k - 1) p), so the loss for each
-    token of the corpus is p (log p - sum of log q).
+    of those then has the probability q = (its own + p) / (1 + (k - 1) p), and the loss is
+    p (log p - sum of log q).
     """
-    model = Unigram({piece: math.log(p) for piece, p in probability.items()})
-    losses = {}
-    for piece, p in probability.items():
-        if len(piece) > 1:
-            parts = model._viterbi(piece, whole=False)
-            total = 1 + (len(parts) - 1) * p
-            instead = math.fsum([math.log((probability[part] + p) / total) for part in parts])
-            losses[piece] = p * (math.log(p) - instead)
-    return losses
+    parts, p = model._viterbi(piece, whole=False), math.exp(model._scores[piece])
+    q = [(math.exp(model._scores[part]) + p) / (1 + (len(parts) - 1) * p) for part in parts]
+    return p * (math.log(p) - math.fsum(map(math.log, q)))
 
 
 def _learn_unigram(
-    words: Mapping[str, int],
-    size: int,
-    allowed: Callable[[str], bool],
-    report: Callable[[int, int, None, float], object],
+    words: Mapping[str, int], size: int, allowed: Callable[[str], bool], progress: _Progress
 ) -> Unigram:
     """Learn `size` pieces besides the characters, by starting with too many and pruning.
 
-    1. Take the characters and 8 * size `_seeds`, with probabilities in proportion to their counts.
-    2. Twice, do a step of EM: find the expected counts and make them the new probabilities.
+    1. Take the characters and 4 * size `_seeds`, with their counts in the corpus.
+    2. Do two steps of EM. The probabilities of the second are the model.
     3. If more than `size` pieces are left, keep the three quarters (rounded down, but at least
-       `size`) with the greatest `_losses`, on a tie the smaller piece. Scale the probabilities to
-       sum to 1, and go back to 2.
+       `size`) of greatest `_loss`, on a tie the smaller piece, and go back to 2.
 
     A character is never pruned, so every word can still be spelled. SentencePiece and Hugging
     Face make the last cut by probability, which keeps frequent pieces that save little, and their
-    EM step discounts rare pieces. This is plain EM, so a step never lowers the likelihood.
+    EM discounts rare pieces. This is plain EM, so a step never lowers the likelihood.
     """
-    seeds = _seeds(words, _SEEDS_PER_PIECE * size, allowed) if size else {}
-    characters = _character_counts(words)
-    probability = _maximize({sys.intern(piece): n for piece, n in (characters | seeds).items()})
-    lattices = _Lattices(words, probability)
-    sizes = [len(seeds)]
+    counts = _character_counts(words) | _seeds(words, _SEEDS_PER_PIECE * size, allowed)
+    candidates = {piece: _Candidate(len(piece), count) for piece, count in counts.items()}
+    words = dict(sorted(words.items()))  # so that floats are always added in the same order
+    corpus = list(zip(_lattices(words, candidates), words.values(), strict=True))
+    rows = [candidate.prefixes for candidate in candidates.values()]
+    sizes = [sum(len(piece) > 1 for piece in candidates)]
     while sizes[-1] > size:
         sizes.append(max(size, sizes[-1] * 3 // 4))
-    for done, keep in enumerate(sizes, 1):
-        if done > 1:
-            ranked = sorted((-loss, piece) for piece, loss in _losses(probability).items())
-            pruned = {piece for _, piece in ranked[keep:]}
-            probability = _maximize({k: p for k, p in probability.items() if k not in pruned})
-            lattices.keep(probability)
-        for _ in range(2):
-            expected, likelihood = lattices.expect(probability)
-            probability = _maximize(expected)
-        report(done, len(sizes), None, likelihood)
-    scores = {piece: math.log(p) for piece, p in probability.items()}
-    learned = sorted(scores.keys() - characters.keys(), key=lambda piece: (-scores[piece], piece))
-    return Unigram({piece: scores[piece] for piece in [*sorted(characters), *learned]})
+    for done, next_size in enumerate([*sizes[1:], None], 1):
+        _em_step(candidates.values(), corpus)
+        progress(Step(done, len(sizes), None, _em_step(candidates.values(), corpus)))
+        model = Unigram({piece: math.log(c.probability) for piece, c in candidates.items()})
+        if next_size is not None:
+            ranked = sorted((-_loss(model, piece), piece) for piece in candidates if len(piece) > 1)
+            pruned = {candidates.pop(piece) for _, piece in ranked[next_size:]}
+            for row in rows:
+                row[:] = [candidate for candidate in row if candidate not in pruned]
+    scores = model.scores
+    order = sorted(scores, key=lambda piece: (len(piece) > 1, len(piece) > 1 and -scores[piece], piece))
+    return Unigram({piece: scores[piece] for piece in order})
 
 
 def _character_counts(words: Mapping[str, int]) -> dict[str, int]:
@@ -1230,6 +1266,7 @@ def _character_counts(words: Mapping[str, int]) -> dict[str, int]:
 # 8. Tokenizer -------------------------------------------------------------------------------------
 
 _Model = BPE | WordPiece | Unigram
+_Encoder = Callable[[str], Sequence[int]]
 _Placed = tuple[int, int, int]  # an id, and its start and end in a word
 
 
@@ -1256,52 +1293,6 @@ class Measurement(NamedTuple):
     fertility: float  # tokens for each word; 0 if there are no words
 
 
-@dataclass(frozen=True)
-class _Added:
-    """A token that is found in the text before the model sees it. Files can set the last three."""
-
-    id: int
-    special: bool = True
-    single_word: bool = False  # it is found only with no word character on either side
-    lstrip: bool = False  # it swallows the whitespace before it
-    rstrip: bool = False  # and after it
-
-
-class _Finder:
-    """Finds added tokens: the leftmost, and of those that start there the longest."""
-
-    def __init__(self, tokens: Mapping[str, _Added]) -> None:
-        self.tokens = tokens
-        self.regex = re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))))
-        self.all_special = all(token.special for token in tokens.values())
-
-    def cut(self, text: str, allow_special: bool) -> Iterator[tuple[int | None, int, int]]:
-        """Yield (id, start, end) for each token, and (None, start, end) for the text between."""
-        done = 0
-        searching = self.tokens and (allow_special or not self.all_special)
-        for match in self.regex.finditer(text) if searching else ():
-            token, (start, end) = self.tokens[match[0]], match.span()
-            if token.special and not allow_special:
-                continue
-            sides = text[start - 1 : start] + text[end : end + 1]
-            if token.single_word and any(_find(rf"[{_WORDLIKE}\u200c\u200d]", sides)):
-                continue
-            while token.lstrip and start > done and _is_whitespace(text[start - 1]):
-                start -= 1
-            while token.rstrip and end < len(text) and _is_whitespace(text[end]):
-                end += 1
-            if done < start:
-                yield None, done, start
-            yield token.id, start, end
-            done = end
-        if done < len(text):
-            yield None, done, len(text)
-
-
-def _is_whitespace(char: str) -> bool:
-    return char.isspace() and char not in "\x1c\x1d\x1e\x1f"
-
-
 class _Decoder(NamedTuple):
     """How pieces become text."""
 
@@ -1310,24 +1301,22 @@ class _Decoder(NamedTuple):
     padding: str = " "  # the character of which the whole text then loses up to
     leading: int = 0  # this many at its start
     trailing: int = 0  # and this many at its end
+    respelled: Mapping[str, str] = {}  # pieces that the rewrites are to see as something else
 
 
-@dataclass(frozen=True)
-class _Pipeline:
-    """All that a tokenizer is, in the order that text meets it. A trained one keeps the defaults."""
+class _Pipeline(NamedTuple):
+    """All that a tokenizer is, in the order that text meets it. Only files set the last three."""
 
-    added: _Finder
-    normalizers: Sequence[_Rewrite]
     stages: Sequence[_Stage]
     model: _Model
-    pieces: Mapping[int, str]  # by id
+    ordinary: dict[str, int]  # the ids of the pieces that text can spell
     byte_ids: Mapping[int, int]  # by byte; empty without byte fallback
-    unknown: int | None
     boundary_byte: bool  # true if <0x20> marks the word boundary that a byte piece cannot
+    unknown: int | None
     template: tuple[Sequence[int], Sequence[int]]  # the ids before the text, and after it
+    pieces: dict[int, str]  # all of them, by id
+    special_ids: Container[int]
     decoder: _Decoder
-    added_normalized: _Finder = field(default_factory=partial(_Finder, {}))  # after normalizers
-    longest_word: float = math.inf  # a longer one is unknown
     fuse_unknown: bool = False  # true if neighbouring unknown characters make one token
     trim_spans: bool = False  # true if spans leave out the spaces at their ends
     source: bytes | None = None  # the tokenizer.json that it was loaded from
@@ -1351,28 +1340,28 @@ class _Cache(dict[str, _T]):
         return result
 
 
-def _cached(stages: Sequence[_Stage], ids: Callable[[str], Sequence[int]]) -> Any:
-    """Return a function that applies `stages` and then `ids`, with a cache after every split.
+def _cached(stages: Sequence[Any], word_ids: _Encoder) -> _Encoder:
+    """Return a function that runs `stages` and then `word_ids`, with a cache after every split.
 
     Most words have been seen before, so most of encoding is one search and one lookup a word.
     """
     if not stages:
-        return ids
-    stage, rest = stages[0], _cached(stages[1:], ids)
+        return word_ids
+    stage, rest = stages[0], _cached(stages[1:], word_ids)
     if isinstance(stage, _Rewrite):
-        return lambda text: rest(stage._apply(text)[0])
+        return lambda text: rest(stage._apply(text)) if text else ()
     lookup = _Cache(lambda word: tuple(rest(word))).__getitem__
     return lambda text: reduce(operator.iadd, map(lookup, stage._words(text)), [])
 
 
-def _special_tokens(special_tokens: str | Sequence[str]) -> dict[str, _Added]:
+def _special_tokens(special_tokens: str | Sequence[str]) -> dict[str, int]:
     tokens = _listed("special_tokens", special_tokens)
     for token in tokens:
         _require_text(token)
         _require(len(token) > 1, f"the special token {token!r} needs two characters or more")
         _require(not re.search(_BYTE_PIECE, token), f"{token!r} is reserved for byte fallback")
     _require(len(set(tokens)) == len(tokens), "special_tokens lists a token twice")
-    return {token: _Added(id) for id, token in enumerate(tokens)}
+    return {token: id for id, token in enumerate(tokens)}
 
 
 def _is_reserved(specials: Container[str], piece: str) -> bool:
@@ -1381,26 +1370,23 @@ def _is_reserved(specials: Container[str], piece: str) -> bool:
     return piece in specials or piece == _UNKNOWN or bool(holds_byte)
 
 
-def _template(template: str | None, specials: Mapping[str, _Added]) -> tuple[list[int], list[int]]:
+def _template(template: str | None, specials: Mapping[str, int]) -> tuple[list[int], list[int]]:
     names = ["$A"] if template is None else str(template).split()
     _require(names.count("$A") == 1, f"the template {template!r} must hold $A once, for the text")
     for name in names:
         _require(name in specials or name == "$A", f"the template's {name!r} is no special token")
-    ids, text = [specials[name].id for name in names if name != "$A"], names.index("$A")
+    ids, text = [specials[name] for name in names if name != "$A"], names.index("$A")
     return ids[:text], ids[text:]
 
 
-def _decoder(model: _Model, drops_whitespace: bool, reading: Sequence[_Rewrite]) -> _Decoder:
+def _unmarking(model: _Model, drops_whitespace: bool) -> Iterator[_Rewrite]:
     """Take the marks off the pieces and, if whitespace was dropped, put one space between words."""
-    marks, spaced = [], drops_whitespace and bool(model._prefix)
-    if spaced:
-        marks.append(_Rewrite(rf"\A(?!##|{_BYTE_PIECE}\z)", " "))
+    if model._prefix and drops_whitespace:
+        yield _Rewrite(rf"\A(?!##|{_BYTE_PIECE}\z)", " ")
     if model._prefix:
-        marks.append(_Rewrite(r"\A##", ""))
+        yield _Rewrite(r"\A##", "")
     if model._suffix:
-        marks.append(_Rewrite(rf"(?<=[\s\S]){re.escape(model._suffix)}\z", " "))
-    rewrites = [*marks, *reading]
-    return _Decoder(rewrites, rewrites, " ", int(spaced), int(bool(model._suffix)))
+        yield _Rewrite(rf"(?<=[\s\S]){re.escape(model._suffix)}\z", " ")
 
 
 def _weighted_texts(corpus: _Corpus) -> Iterator[tuple[str, int]]:
@@ -1448,36 +1434,41 @@ class Tokenizer:
         byte_level: bool = False,
     ) -> None:
         _require(isinstance(model, _Model), "the model must be a BPE, a WordPiece or a Unigram")
-        specials, stages = _special_tokens(special_tokens), list[_Stage](_splits(split))
-        drops = not any(" " in word for word, _ in _cut(stages, "a b", []))
+        specials, splits = _special_tokens(special_tokens), _splits(split)
+        stages: list[_Stage] = [_Specials(specials), *_normalizers(normalize), *splits]
+        drops = not any(" " in str(word) for word, _ in _cut(splits, "a b", []))
         _require(drops or not model._suffix, "end_of_word needs a split rule that drops whitespace")
+        for token in specials:
+            unmarked = token.removeprefix(model._prefix).removesuffix(model._suffix)
+            _require(token == unmarked, f"the special token {token!r} has a piece's mark")
         if banned := set(filter(partial(_is_reserved, specials), model.pieces)):
             model = model._without(banned)
-        byte_pieces = list(map(_byte_piece, range(256))) if byte_fallback else []
-        base, reading = [_UNKNOWN, *byte_pieces], [_FROM_BYTE_PIECE] if byte_fallback else []
+        reading, ordinary = list(_unmarking(model, drops)), list(model.pieces)
+        byte_pieces, respelled = [], {}
         if byte_level:
             plain_bpe = isinstance(model, BPE) and not model._suffix
             _require(plain_bpe, "byte_level applies only to BPE without end_of_word")
-            spelled = set("".join(model.pieces)) <= set(_byte_alphabet())
+            spelled = set("".join(ordinary)) <= set(_byte_alphabet())
             _require(spelled, "byte_level pieces are spelled in GPT-2's alphabet, with Ġ for space")
-            byte_pieces, base, reading = [], sorted(_byte_alphabet()), [_FROM_BYTE_LEVEL]
-            stages.append(_TO_BYTE_LEVEL)
-        for token in specials:
-            marked = (token.removeprefix(model._prefix), token.removesuffix(model._suffix))
-            _require(marked == (token, token), f"the special token {token!r} has a piece's mark")
-        pieces = dict(enumerate(dict.fromkeys([*specials, *base, *model.pieces])))
-        ids = {piece: id for id, piece in pieces.items()}
+            stages, reading = [*stages, _TO_BYTE_LEVEL], [_FROM_BYTE_LEVEL]
+            ordinary = sorted(_byte_alphabet()) + ordinary
+            respelled = {token: _spell_bytes(token) for token in specials}
+        elif byte_fallback:
+            byte_pieces, reading = list(map(_byte_piece, range(256))), [*reading, _FROM_BYTE_PIECE]
+        reserved = [*specials] if byte_level else [*specials, _UNKNOWN, *byte_pieces]
+        ids = {piece: id for id, piece in enumerate(dict.fromkeys(reserved + ordinary))}
+        leading, trailing = int(drops and bool(model._prefix)), int(bool(model._suffix))
         self._pipeline = _Pipeline(
-            added=_Finder(specials),
-            normalizers=_normalizers(normalize),
             stages=stages,
             model=model,
-            pieces=pieces,
+            ordinary={piece: ids[piece] for piece in ordinary},
             byte_ids={byte: ids[piece] for byte, piece in enumerate(byte_pieces)},
-            unknown=None if byte_level else ids[_UNKNOWN],
             boundary_byte=drops and bool(byte_pieces),
+            unknown=None if byte_level else ids[_UNKNOWN],
             template=_template(template, specials),
-            decoder=_decoder(model, drops, reading),
+            pieces=dict(enumerate(ids)),
+            special_ids=set(specials.values()),
+            decoder=_Decoder(reading, reading, " ", leading, trailing, respelled),
         )
 
     @classmethod
@@ -1504,20 +1495,7 @@ class Tokenizer:
 
     @cached_property
     def _vocab(self) -> dict[str, int]:
-        return dict(zip(self._pipeline.pieces.values(), self._pipeline.pieces, strict=True))
-
-    @cached_property
-    def _special_ids(self) -> set[int]:
-        finders = self._pipeline.added, self._pipeline.added_normalized
-        return {token.id for finder in finders for token in finder.tokens.values() if token.special}
-
-    @cached_property
-    def _ordinary(self) -> dict[str, int]:
-        """The part of the vocabulary that text can spell."""
-        pipeline, ordinary = self._pipeline, self._vocab.copy()
-        for id in [*self._special_ids, *pipeline.byte_ids.values()]:
-            ordinary.pop(pipeline.pieces[id], None)
-        return ordinary
+        return {piece: id for id, piece in sorted(self._pipeline.pieces.items())}
 
     # Encoding
 
@@ -1539,20 +1517,15 @@ class Tokenizer:
         from the end, and keeps the template's. `dropout` (BPE) and `alpha` (Unigram) spell each
         word at random, drawing from `rng`: see the model's `segment`.
         """
+        _require_text(text)
         before, after, room = self._frame(add_special_tokens, max_length)
-        sample = self._sampler(dropout, alpha, rng)
-        stages, (early, word_ids) = self._pipeline.stages, self._plain_encoder
-        tracked = early > 0
-        if sample:
-            early, word_ids = len(stages), partial(self._word_ids, sample)
-        ids: list[int] = []
-        for id, section, spans in self._sections(text, allow_special, tracked):
-            if id is not None:
-                ids.append(id)
-                continue
-            for word, _ in _cut(stages[:early], section, spans):
-                ids += word_ids(word)
-        return [*before, *ids[:room], *after] if before or after or room is not None else ids
+        stages, (early, needs_spans, text_ids) = self._pipeline.stages, self._encoder
+        if sample := self._sampler(dropout, alpha, rng):  # a sample is never cached
+            early, text_ids = len(stages), partial(self._word_ids, sample)
+        spans, ids = _own_spans(text) if needs_spans else [], list[int]()
+        for part, _ in _cut(stages[:early], text, spans, allow_special):
+            ids += [part] if isinstance(part, int) else text_ids(part)
+        return [*before, *ids[:room], *after]
 
     def tokenize(
         self,
@@ -1566,16 +1539,15 @@ class Tokenizer:
         rng: Random | None = None,
     ) -> list[Token]:
         """Return the tokens whose ids `encode` returns, with their pieces and spans."""
+        _require_text(text)
         before, after, room = self._frame(add_special_tokens, max_length)
-        sample = self._sampler(dropout, alpha, rng)
-        found: list[_Placed] = []
-        for added, section, spans in self._sections(text, allow_special, tracked=True):
-            if added is not None:
-                found.append((added, *_cover(spans, 0, len(section))))
-                continue
-            for word, at in _cut(self._pipeline.stages, section, spans):
-                placed = self._place(word, sample(word)) if sample else self._plain_places[word]
-                found += [(id, *_cover(at, start, end)) for id, start, end in placed]
+        sample, found = self._sampler(dropout, alpha, rng), list[_Placed]()
+        for word, spans in _cut(self._pipeline.stages, text, _own_spans(text), allow_special):
+            if isinstance(word, int):
+                placed = [(word, 0, len(spans))]
+            else:
+                placed = self._place(word, sample(word)) if sample else self._places[word]
+            found += [(id, *_cover(spans, start, end)) for id, start, end in placed]
         if self._pipeline.trim_spans:
             for i, (id, start, end) in enumerate(found):
                 start = end - len(text[start:end].lstrip(" "))
@@ -1607,50 +1579,36 @@ class Tokenizer:
             return partial(model.segment, alpha=alpha, rng=rng or Random())
         return None
 
-    def _sections(
-        self, text: str, allow_special: bool, tracked: bool
-    ) -> Iterator[tuple[int | None, str, list[_Span]]]:
-        """Yield each added token with its id, and the normalized text between them with None."""
-        _require_text(text)
-        pipeline, spans = self._pipeline, _own_spans(text) if tracked else []
-        for id, start, end in pipeline.added.cut(text, allow_special):
-            if id is not None:
-                yield id, text[start:end], spans[start:end]
-                continue
-            normal, at = _rewrite(pipeline.normalizers, text[start:end], spans[start:end])
-            for id, i, j in pipeline.added_normalized.cut(normal, allow_special):
-                yield id, normal[i:j], at[i:j]
-
     @cached_property
-    def _plain_encoder(self) -> tuple[int, Callable[[str], Sequence[int]]]:
-        """How many stages need spans, and so cannot be cached; and a function for all the rest."""
+    def _encoder(self) -> tuple[int, bool, _Encoder]:
+        """How many stages must run uncached, whether they need spans, and a function for the rest.
+
+        A stage cannot be cached if it depends on `allow_special`, or on its place in the text.
+        """
         stages = self._pipeline.stages
-        needy = [i + 1 for i, s in enumerate(stages) if isinstance(s, _Rewrite) and s.only_at_start]
-        early = max(needy, default=0)
-        return early, _cached(stages[early:], partial(self._word_ids, self.model.segment))
+        placed = [getattr(stage, "needs_spans", False) for stage in stages]
+        early = max((i + 1 for i, s in enumerate(stages) if placed[i] or isinstance(s, _Specials)), default=0)
+        word_ids = partial(self._word_ids, self.model.segment)
+        return early, any(placed), _cached(stages[early:], word_ids)
 
     @cached_property
-    def _plain_places(self) -> _Cache[list[_Placed]]:
+    def _places(self) -> _Cache[list[_Placed]]:
         return _Cache(lambda word: self._place(word, self.model.segment(word)))
 
     def _word_ids(self, segment: Callable[[str], list[str]], word: str) -> list[int]:
         """Return the ids of `_place`, which are a plain lookup if the model spelled the word."""
         pieces = segment(word)
-        ids: list[Any] = list(map(self._ordinary.get, pieces))
-        if None in ids or len(word) > self._pipeline.longest_word:
-            return [id for id, _, _ in self._place(word, pieces)]
-        return ids
+        ids: list[Any] = list(map(self._pipeline.ordinary.get, pieces))
+        return [id for id, _, _ in self._place(word, pieces)] if None in ids else ids
 
     def _place(self, word: str, pieces: list[str]) -> list[_Placed]:
         """Give each piece of a word its id and its place, falling back where it has no id."""
         pipeline, model, placed = self._pipeline, self.model, list[_Placed]()
         byte_ids, unknown, end = pipeline.byte_ids, pipeline.unknown, 0
-        if unknown is not None and len(word) > pipeline.longest_word:
-            return [(unknown, 0, len(word))]
         for piece in pieces:
             start, end = end, min(len(word), end + len(piece) - (len(model._prefix) if end else 0))
-            if piece in self._ordinary:
-                placed.append((self._ordinary[piece], start, end))
+            if piece in pipeline.ordinary:
+                placed.append((pipeline.ordinary[piece], start, end))
             elif all(byte in byte_ids for byte in word[start:end].encode()):
                 if pipeline.boundary_byte and model._prefix and start == 0:
                     placed.append((byte_ids[0x20], start, start))
@@ -1692,7 +1650,7 @@ class Tokenizer:
         return filter(None, self._decode(([id] for id in ids), skip_special_tokens))
 
     def _decode(self, batches: Iterable[Iterable[int]], skip_special: bool) -> Iterator[str]:
-        first, _, padding, leading, trailing = self._pipeline.decoder
+        first, _, padding, leading, trailing, _ = self._pipeline.decoder
         utf8 = codecs.getincrementaldecoder("utf-8")("replace")
         started, held = False, ""
         for batch in chain(batches, [None]):  # None is the end
@@ -1712,7 +1670,7 @@ class Tokenizer:
         try:
             ids = map(operator.index, ids)
             if skip_special:
-                ids = (id for id in ids if id not in self._special_ids)
+                ids = (id for id in ids if id not in self._pipeline.special_ids)
             return list(map(self._pipeline.pieces.__getitem__, ids))
         except KeyError as error:
             last = max(self._pipeline.pieces)
@@ -1725,31 +1683,27 @@ class Tokenizer:
         return _Cache(partial(self._read, self._pipeline.decoder.rest))
 
     def _read(self, rewrites: Sequence[_Rewrite], piece: str) -> bytes:
-        pipeline = self._pipeline
-        normal = _rewrite(pipeline.normalizers, piece, [])[0]
-        token = pipeline.added_normalized.tokens.get(normal)
-        if token and token.id == self._vocab[piece]:
-            piece = normal
-        if (token or piece in pipeline.added.tokens) and self.model.segment(piece) != [piece]:
-            rewrites = [step for step in rewrites if step != _FROM_BYTE_LEVEL]  # it is plain text
-        return _rewrite(rewrites, piece, [])[0].encode(errors="surrogateescape")
+        piece = self._pipeline.decoder.respelled.get(piece, piece)
+        for rewrite in rewrites:
+            piece = rewrite._apply(piece)
+        return piece.encode(errors="surrogateescape")
 
     # Designing a vocabulary
 
-    def _usage(self, text: str, count: int, usage: Counter[int]) -> None:
-        for id, uses in Counter(self.encode(text, add_special_tokens=False)).items():
-            usage[id] += uses * count
+    def _usage(self, corpus: _Corpus) -> tuple[Counter[Any], int, int]:
+        """Count each id in `corpus`, its whitespace-separated words, and its bytes."""
+        usage, words, size = Counter[int](), 0, 0
+        for text, count in _weighted_texts(corpus):
+            ids = self.encode(text, add_special_tokens=False)
+            usage.update(ids if count == 1 else {id: n * count for id, n in Counter(ids).items()})
+            words, size = words + len(text.split()) * count, size + len(text.encode()) * count
+        return usage, words, size
 
     def measure(self, corpus: _Corpus) -> Measurement:
-        """Count what `corpus` costs, without the template."""
-        usage: Counter[int] = Counter()
-        words = size = 0
-        for text, count in _weighted_texts(corpus):
-            self._usage(text, count, usage)
-            words, size = words + len(text.split()) * count, size + len(text.encode()) * count
-        tokens, pipeline = usage.total(), self._pipeline
-        unknown = 0 if pipeline.unknown is None else usage[pipeline.unknown]
-        fallback = sum(usage[id] for id in pipeline.byte_ids.values())
+        """Count what `corpus` costs, without the template. A mapping is texts with their counts."""
+        usage, words, size = self._usage(corpus)
+        tokens, unknown = usage.total(), usage[self._pipeline.unknown]
+        fallback = sum(usage[id] for id in self._pipeline.byte_ids.values())
         return Measurement(tokens, words, size, unknown, fallback, tokens / words if words else 0.0)
 
     def restrict(self, corpus: _Corpus, min_frequency: int) -> "Tokenizer":
@@ -1767,26 +1721,15 @@ class Tokenizer:
         if not isinstance(model, BPE):
             raise TokenizerError("restrict applies only to BPE")
         _require_count("min_frequency", min_frequency, 1)
-        usage: Counter[int] = Counter()
-        for text, count in _weighted_texts(corpus):
-            self._usage(text, count, usage)
+        usage, _, _ = self._usage(corpus)
         _require(usage, "the corpus is empty")
         model._rare = frozenset(p for p in model._parts if usage[self._vocab[p]] < min_frequency)
-        return self._of(replace(self._pipeline, model=model))
+        return self._of(self._pipeline._replace(model=model))
 
 
 # 9. Training --------------------------------------------------------------------------------------
 
 _LONGEST_PIECE = 1000  # bounds the work of finding a longest match
-
-
-class Step(NamedTuple):
-    """Progress: a merge, or a round of Unigram's pruning."""
-
-    done: int
-    total: int  # merging stops short of this if the corpus runs out of pairs
-    pair: _Pair | None
-    score: float  # the pair's count or WordPiece score, or the corpus's log-likelihood
 
 
 def count_words(
@@ -1805,17 +1748,15 @@ def count_words(
     >>> count_words(["to be or", "not to be"], split="whitespace")
     Counter({'to': 2, 'be': 2, 'or': 1, 'not': 1})
     """
-    normalizers, finder = _normalizers(normalize), _Finder(_special_tokens(special_tokens))
-    *early, last = _splits(split) or _splits("none")
+    specials, (*splits, last) = _special_tokens(special_tokens), _splits(split)
+    early = [_Specials(specials)] * bool(specials) + [*_normalizers(normalize), *splits]
     if isinstance(corpus, Mapping):
         return Counter({word: count for word, count in _weighted_texts(corpus) if word})
-    counts: Counter[str] = Counter()
-    for text, _ in _weighted_texts(corpus):
-        for id, start, end in finder.cut(text, allow_special=True):
-            if id is None:
-                for part, _ in _cut(early, *_rewrite(normalizers, text[start:end], [])):
-                    counts.update(last._words(part))
-    return counts
+    texts: Iterable[str] = map(operator.itemgetter(0), _weighted_texts(corpus))
+    if early:
+        parts = (part for text in texts for part, _ in _cut(early, text, [], allow_special=True))
+        texts = (part for part in parts if isinstance(part, str))
+    return Counter(chain.from_iterable(map(last._words, texts)))
 
 
 def balance(counts_by_language: Mapping[Any, Mapping[str, int]], temperature: float) -> Counter[str]:
@@ -1848,15 +1789,16 @@ def balance(counts_by_language: Mapping[Any, Mapping[str, int]], temperature: fl
     return mixed
 
 
-def _covered(words: Mapping[str, int], coverage: float) -> set[str]:
-    """Take characters, by falling count and then by code point, until they cover `coverage`."""
-    counts = _character_counts(words)
-    total, covered, kept = sum(counts.values()), 0, set()
+def _alphabet(words: Mapping[str, int], coverage: float, prefix: str, suffix: str) -> set[str]:
+    """Take characters, by falling count and then by code point, until they cover `coverage` of
+    the corpus. Return them in each form that occurs: "s", "##s" and "s</w>" are three symbols."""
+    counts = _character_counts(words) if coverage < 1 else {}
+    rare, total, covered = set(), sum(counts.values()), 0
     for char in sorted(counts, key=lambda char: (-counts[char], char)):
-        if coverage == 1 or covered / total < coverage:
-            kept.add(char)
-            covered += counts[char]
-    return kept
+        if covered / total >= coverage:
+            rare.update([char, prefix + char, char + suffix])
+        covered += counts[char]
+    return set(chain.from_iterable(_symbols(word, prefix, suffix) for word in words)) - rare
 
 
 def _may_merge(specials: Container[str], prefix: str, suffix: str, left: str, right: str) -> bool:
@@ -1880,7 +1822,7 @@ def train(
     coverage: float = 1.0,
     special_tokens: Sequence[str] = (),
     template: str | None = None,
-    progress: Callable[[Step], object] | None = None,
+    progress: _Progress | None = None,
     byte_level: bool = False,
     end_of_word: str | None = None,
     keep_marks: bool = False,
@@ -1905,10 +1847,9 @@ def train(
         keep_marks      BPE: merge every letter with its combining marks before any other merge
         score           WordPiece: "likelihood" or "ratio"
 
-    The alphabet is the covered characters in the forms in which they occur: "s", "##s" and
-    "s</w>" are three symbols. No piece holds or crosses an uncovered character. No word is cut,
-    however long, but a merge is skipped if its piece would pass 1,000 characters, spell a special
-    token or "<unk>", hold a byte piece or the text of `end_of_word`, or start a word with "##".
+    No piece holds a character outside the alphabet. No word is cut, however long, but a piece is
+    not learned if it would pass 1,000 characters, spell a special token or "<unk>", hold a byte
+    piece or the text of `end_of_word`, or start a word with "##".
 
     >>> hug = {"hug": 10, "pug": 5, "pun": 12, "bun": 4, "hugs": 5}
     >>> for algorithm in "bpe", "wordpiece", "unigram":
@@ -1948,41 +1889,23 @@ def train(
     _require(words, "the corpus is empty: it has no words")
     if byte_level:
         words = {_spell_bytes(word): count for word, count in words.items()}
-    covered = _covered(words, coverage)
-    alphabet = {
-        symbol
-        for word in words
-        for char, symbol in zip(word, _symbols(word, prefix, suffix), strict=True)
-        if char in covered
-    }
+    alphabet = _alphabet(words, coverage, prefix, suffix)
     least = len(empty.vocab.keys() | alphabet)
-    _require(
-        vocab_size >= least,
-        f"vocab_size {vocab_size} is too small: the alphabet and the reserved pieces need {least}."
-        + " Raise it" + ("" if byte_level else ", lower coverage, or set byte_fallback=False"),
-    )
-    room = vocab_size - least
+    ways_out = "" if byte_level else ", lower coverage, or set byte_fallback=False"
+    needs = f"the alphabet and the reserved pieces need {least}. Raise it{ways_out}"
+    _require(vocab_size >= least, f"vocab_size {vocab_size} is too small: {needs}")
+    room, progress = vocab_size - least, progress or (lambda step: None)
+    total = sum(map(operator.mul, map(len, words), words.values()))
 
-    def report(done: int, total: int, pair: _Pair | None, value: float) -> None:
-        if progress:
-            progress(Step(done, total, pair, value))
-
-    total = sum(len(word) * count for word, count in words.items())
-    model: _Model
     if algorithm == "unigram":
-        runs: Counter[str] = Counter()
+        runs = Counter[str]()
         for word, count in words.items():
-            for is_covered, run in groupby(word, covered.__contains__):
-                if is_covered:
+            for covered, run in groupby(word, alphabet.__contains__):
+                if covered:
                     runs["".join(run)] += count
-        model = _learn_unigram(runs, room, lambda piece: not _is_reserved(specials, piece), report)
+        tokenizer = around(_learn_unigram(runs, room, lambda piece: not _is_reserved(specials, piece), progress))
     else:
-        same = {symbol: symbol for symbol in alphabet}
-        tally = _Tally(
-            (([same.get(s, "") for s in _symbols(w, prefix, suffix)], n) for w, n in words.items()),
-            prefix,
-        )
-        allowed = partial(_may_merge, specials, prefix, suffix)
+        tally, allowed = _Tally(words, alphabet, prefix, suffix), partial(_may_merge, specials, prefix, suffix)
         first = []
         if keep_marks:
             first = list(_learn_merges(tally, lambda *pair: _joins_mark(*pair) and allowed(*pair)))
@@ -1993,12 +1916,11 @@ def train(
         merges = []
         for pair, value in islice(chain(first, rest), room):
             merges.append(pair)
-            report(len(merges), room, pair, value)
+            progress(Step(len(merges), room, pair, value))
         if algorithm == "bpe":
-            model = BPE(merges, alphabet=alphabet, end_of_word=end_of_word)
+            tokenizer = around(BPE(merges, alphabet=sorted(alphabet), end_of_word=end_of_word))
         else:
-            model = WordPiece([*sorted(alphabet), *(a + b.removeprefix(prefix) for a, b in merges)])
-    tokenizer = around(model)
+            tokenizer = around(WordPiece([*sorted(alphabet), *(a + b.removeprefix(prefix) for a, b in merges)]))
     if len(tokenizer.vocab) < vocab_size:
         warnings.warn(
             f"the vocabulary has {len(tokenizer.vocab):,} ids, not {vocab_size:,}: the corpus has only "
@@ -2021,6 +1943,7 @@ __all__ += ["load", "save"]
 
 _LARGEST_FILE = 256 * 2**20  # real files are up to a few tens of megabytes
 _MOST_STAGES = 100
+_WORD_CHARACTER = r"[\w\u200c\u200d]"  # outside its patterns, that library counts the joiners too
 _Json = dict[str, Any]
 
 
@@ -2088,6 +2011,37 @@ def _metaspace(part: _Json) -> tuple[str, str, bool]:
 
 def _byte_level(part: _Json) -> list[bool]:
     return _options(part, add_prefix_space=True, trim_offsets=True, use_regex=True)
+
+
+class _AtStart(_Rewrite):
+    """A rewrite that applies only where the caller's string begins."""
+
+    needs_spans = True
+
+    def _cut(self, text: str, spans: list[_Span]) -> list[tuple[str, list[_Span]]]:
+        return [(text, spans)] if spans[0][0] else super()._cut(text, spans)
+
+
+class _Added(_Specials):
+    """A file's added tokens. Those that are not special are always found. A `single_word` one is
+    found only between non-word characters; `lstrip` and `rstrip` swallow whitespace beside it."""
+
+    def __init__(self, tokens: Mapping[str, _Json]) -> None:
+        super().__init__({text: token["id"] for text, token in tokens.items()})
+        self.tokens = {token["id"]: token for token in tokens.values()}
+        self.always = not all(token["special"] for token in tokens.values())
+
+    def _find(self, text: str, allowed: bool) -> Iterator[tuple[int, int, int]]:
+        is_space, done = _compile(r"\s").match, 0
+        for id, start, end in super()._find(text, allowed or self.always):
+            token, sides = self.tokens[id], text[start - 1 : start] + text[end : end + 1]
+            in_word = token["single_word"] and any(_find(_WORD_CHARACTER, sides))
+            if (allowed or not token["special"]) and not in_word:
+                while token["lstrip"] and start > done and is_space(text, start - 1):
+                    start -= 1
+                while token["rstrip"] and is_space(text, end):
+                    end += 1
+                yield id, start, (done := end)
 
 
 class _Charsmap(_Rewrite):
@@ -2220,16 +2174,15 @@ def _load_pre_tokenizer(kind: str, part: _Json) -> Sequence[_Stage]:
             return [Split(rf"[\s\S]{{1,{_options(part, length=5)[0]}}}")]
         case "ByteLevel":
             prefixed, _, split = _byte_level(part)
-            return [*[_Rewrite(r"\A(?! )", " ")] * prefixed, *_splits(["gpt2"] * split), _TO_BYTE_LEVEL]
+            return [*[_Rewrite(r"\A(?! )", " ")] * prefixed, *_splits("gpt2") * split, _TO_BYTE_LEVEL]
         case "Metaspace":
             mark, scheme, split = _metaspace(part)
             m = re.escape(mark)
-            prepend = _Rewrite(rf"\A(?![ {m}])", mark, only_at_start=scheme == "first")
+            prepend = (_AtStart if scheme == "first" else _Rewrite)(rf"\A(?![ {m}])", mark)
             words = Split(f"{m}[^{m}]*|[^{m}]+")
             return [*[prepend] * (scheme != "never"), _literal(" ", mark), *[words] * split]
-    w = rf"{_WORDLIKE}\u200c\u200d"
     plain = {"BertPreTokenizer": _RULES["bert"], "WhitespaceSplit": _RULES["whitespace"]}
-    plain["Whitespace"] = rf"[{w}]+|[^{w}\s]+", "removed", True
+    plain["Whitespace"] = rf"{_WORD_CHARACTER}+|[^{_WORD_CHARACTER}\s]+", "removed", True
     _require(kind in plain, f"unsupported pre-tokenizer {kind!r}")
     return _options(part) or [Split(*plain[kind])]
 
@@ -2326,6 +2279,17 @@ class _FileBPE(BPE):
         return super()._merge(word, dropout, rng)
 
 
+class _FileWordPiece(WordPiece):
+    """WordPiece with the file's option `max_input_chars_per_word`: a longer word is unknown."""
+
+    def __init__(self, pieces: Iterable[str], prefix: str, longest: int, unknown: str) -> None:
+        super().__init__(pieces)
+        self._prefix, self._longest, self._unknown = prefix, longest, unknown
+
+    def segment(self, word: str) -> list[str]:
+        return [self._unknown] if len(word) > self._longest else super().segment(word)
+
+
 def _load_bpe(part: _Json, vocab: dict[str, int]) -> _FileBPE:
     """`vocab` is the pieces that text may spell."""
     merges = [m.split(" ") if type(m) is str else m for m in part["merges"]]
@@ -2379,20 +2343,21 @@ def _load_model(part: _Json, specials: Collection[str]) -> _Json:
         _require(unknown is not None or not part["unk_token"], "unk_token is not in the vocab")
     _require(pieces, "the vocab is empty")
     fallback = ours or (part["byte_fallback"] and kind != "WordPiece")
-    marked = part.get("continuing_subword_prefix") or part.get("end_of_word_suffix")
+    marked = part.get("continuing_subword_prefix", "") or part.get("end_of_word_suffix", "")
     _require(ours or not (fallback and marked), "byte_fallback with a prefix or suffix is not supported")
     byte_ids = {b: ids[_byte_piece(b)] for b in range(256 * fallback) if _byte_piece(b) in ids}
     _require(not boundary or 0x20 in byte_ids, "boundary_byte needs the piece <0x20>")
-    ordinary = dict(entries)
-    for piece in [*specials, *(pieces[id] for id in [*byte_ids.values(), unknown] if id is not None)]:
+    reserved = [*specials, *(pieces[id] for id in [*byte_ids.values(), unknown] if id is not None)]
+    ordinary, scores = dict(ids), dict(entries) if kind == "Unigram" else {}
+    for piece in reserved:
         ordinary.pop(piece, None)
     model: _Model
     if kind == "Unigram":
-        model = Unigram(ordinary)
-        model._unknown_score = min(map(operator.itemgetter(1), entries)) - 10
+        lowest = Unigram({piece: scores.pop(piece) for piece in {*reserved} & scores.keys()}).scores
+        model = Unigram(scores)
+        model._unknown_score = min(chain(scores.values(), lowest.values())) - 10
     elif kind == "WordPiece":
-        model = WordPiece(ordinary)
-        model._prefix = part["continuing_subword_prefix"]
+        model = _FileWordPiece(ordinary, marked, part["max_input_chars_per_word"], part["unk_token"])
     else:
         model = _load_bpe(part, ordinary)
         model._rare = frozenset(_checked_pieces(rare))
@@ -2404,18 +2369,42 @@ def _load_model(part: _Json, specials: Collection[str]) -> _Json:
         "byte_ids": byte_ids,
         "unknown": unknown,
         "boundary_byte": boundary,
-        "longest_word": part.get("max_input_chars_per_word", math.inf),
+        "ordinary": ordinary,
         "fuse_unknown": part.get("fuse_unk", False),
     }
 
 
-def _safe_cuts(model: _Model) -> list[Split]:
-    """Llama's files leave a text as one word. Cut it before each run of ▁, so that words can be
-    cached, if no piece could span such a cut."""
-    if isinstance(model, _FileBPE) and not (model._prefix or model._suffix or model._whole):
-        if "▁" in model._alphabet and not any("▁" in p.lstrip("▁") for p in model._alphabet):
-            return [Split("▁+[^▁]*|[^▁]+")]
-    return []
+def _last_stages(stages: Sequence[_Stage], model: _Model, has_fallback: bool) -> Iterator[_Stage]:
+    """Yield the stages that a file's BPE implies."""
+    if not isinstance(model, _FileBPE) or model._prefix or model._suffix or model._whole:
+        return
+    # Falcon lacks some bytes and has no unknown token. Its ids are those of the text without them.
+    missing = set(_byte_alphabet()).difference(model._alphabet) if _TO_BYTE_LEVEL in stages else ()
+    if missing and not has_fallback:
+        table = dict.fromkeys(map(ord, missing))
+        yield _Rewrite(f"[{re.escape(''.join(sorted(missing)))}]", partial(_leave_out, table))
+    # Llama leaves a text as one word. If no piece can span a cut before ▁, words can be cached.
+    whole = not any(isinstance(stage, Split) for stage in stages) and "▁" in model._alphabet
+    if whole and not any("▁" in piece.lstrip("▁") for piece in model._alphabet):
+        yield Split("▁+[^▁]*|[^▁]+")
+
+
+def _leave_out(table: dict[int, None], text: str) -> str:
+    if (kept := text.translate(table)) != text:
+        warnings.warn("some bytes have no id in this vocabulary, and are left out", stacklevel=1)
+    return kept
+
+
+def _load_added(tokens: list[_Json], pieces: dict[int, str]) -> None:
+    """Give added tokens their ids, as Hugging Face does: it ignores the id that the file states,
+    and takes that of the same piece, or else the next one."""
+    contents = {token["content"] for token in tokens}
+    ids = {piece: id for id, piece in pieces.items() if piece in contents}
+    for token in tokens:
+        if (text := token["content"]) not in ids:
+            _require(len(pieces) not in pieces, f"the added token {text!r} would take a used id")
+            ids[text], pieces[len(pieces)] = len(pieces), text
+        token["id"] = ids[text]
 
 
 def _load_json(data: bytes) -> _Pipeline:
@@ -2425,45 +2414,43 @@ def _load_json(data: bytes) -> _Pipeline:
         raise TokenizerError(f"it is not whole, valid JSON: {error}") from None
     _require(isinstance(file, dict) and "model" in file, "it is not a tokenizer.json: no model")
     _require_text(json.dumps({k: v for k, v in file.items() if k != "model"}, ensure_ascii=False))
+    parts = "normalizer", "pre_tokenizer", "post_processor", "decoder", "padding", "truncation"
     version, added, model, normalizer, pre_tokenizer, processor, decoder, _, _ = _options(
-        file,
-        version="1.0",
-        added_tokens=[],
-        model=dict,
-        **dict.fromkeys(["normalizer", "pre_tokenizer", "post_processor", "decoder"]),
-        **dict.fromkeys(["padding", "truncation"]),
+        file, version="1.0", added_tokens=[], model=dict, **dict.fromkeys(parts)
     )
     _require(version == "1.0", f"unsupported version {version!r}")
     flags = dict.fromkeys(["normalized", "special", "single_word", "lstrip", "rstrip"], False)
-    tokens = [_options(token, id=int, content=str, **flags) for token in added]
-    fields = _load_model(model, [text for _, text, _, special, *_ in tokens if special])
+    keys = {"id": int, "content": str, **flags}
+    tokens = [dict(zip(keys, _options(token, **keys), strict=True)) for token in added]
+    tokens = [token for token in tokens if token["content"]]
+    fields = _load_model(model, [token["content"] for token in tokens if token["special"]])
+    _load_added(tokens, fields["pieces"])
     normalizers = [s for c in _components(normalizer, "normalizers") for s in _load_normalizer(*c)]
-    stages = [s for c in _components(pre_tokenizer, "pretokenizers") for s in _load_pre_tokenizer(*c)]
-    _require(len(normalizers + stages) <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages")
-    if not any(isinstance(stage, Split) for stage in stages):
-        stages += _safe_cuts(fields["model"])
+    rules = [s for c in _components(pre_tokenizer, "pretokenizers") for s in _load_pre_tokenizer(*c)]
+    _require(len(normalizers + rules) <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages")
 
-    # Hugging Face ignores an added token's stated id. It has its piece's, or else the next one.
-    pieces, found = fields["pieces"], (dict[str, _Added](), dict[str, _Added]())
-    contents = {text for _, text, *_ in tokens}
-    ids = {piece: id for id, piece in pieces.items() if piece in contents}
-    for _, text, normalized, *rest in tokens:
-        if text and text not in ids:
-            _require(len(pieces) not in pieces, f"the added token {text!r} would take a used id")
-            ids[text], pieces[len(pieces)] = len(pieces), text
-        if spelled := _rewrite(normalizers * normalized, text, [])[0]:
-            found[normalized][spelled] = _Added(ids[text], *rest)
+    # A "normalized" token is looked for after normalization, and decodes as it looks then.
+    reading, respelled = _load_decoder(decoder), {}
+    found = dict[str, _Json](), dict[str, _Json]()
+    for token in tokens:
+        piece, normalized = token["content"], token["normalized"]
+        text = "".join(str(part) for part, _ in _cut(normalizers * normalized, piece, []))
+        found[normalized][text], respelled[piece] = token, text
+        is_spelled = piece in fields["ordinary"] and fields["model"].segment(piece) == [piece]
+        if _FROM_BYTE_LEVEL in reading.rest and not is_spelled:
+            respelled[piece] = _spell_bytes(text)
+    found[True].pop("", None)
+    stages = [_Added(found[False]), *normalizers, *[_Added(found[True])] * bool(found[True]), *rules]
+    has_fallback = fields["unknown"] is not None or bool(fields["byte_ids"])
     before, after, trim = _load_template(processor)
-    known = all(type(id) is int and id in pieces for id in before + after)
+    known = all(type(id) is int and id in fields["pieces"] for id in before + after)
     _require(known, "the template has an id that is not in the vocab")
     return _Pipeline(
         **fields,
-        added=_Finder(found[0]),
-        normalizers=normalizers,
-        added_normalized=_Finder(found[1]),
-        stages=stages,
+        stages=[*stages, *_last_stages(stages, fields["model"], has_fallback)],
         template=(before, after),
-        decoder=_load_decoder(decoder),
+        special_ids={token["id"] for token in tokens if token["special"]},
+        decoder=reading._replace(respelled=respelled),
         trim_spans=trim,
         source=data,
     )
@@ -2517,12 +2504,15 @@ def _load_tiktoken(data: bytes) -> _Pipeline:
     pattern, names = _TIKTOKEN[digest]
     raw, alphabet = map(binascii.a2b_base64, data.split()[::2]), _byte_alphabet()
     pieces = dict(enumerate(codecs.charmap_decode(piece, "strict", alphabet)[0] for piece in raw))
-    specials = {f"<|{name}|>": _Added(id) for id, name in names.items()}
-    return replace(
-        Tokenizer(BPE([]), split=Split(pattern), byte_level=True)._pipeline,
-        added=_Finder(specials),
-        model=_RankedBPE(dict(zip(pieces.values(), pieces, strict=True))),
-        pieces=pieces | {token.id: name for name, token in specials.items()},
+    ids = dict(zip(pieces.values(), pieces, strict=True))
+    specials = {id: f"<|{name}|>" for id, name in names.items()}
+    pipeline = Tokenizer(BPE([]), split=Split(pattern), byte_level=True)._pipeline
+    return pipeline._replace(
+        stages=[_Specials({name: id for id, name in specials.items()}), *pipeline.stages[1:]],
+        model=_RankedBPE(ids),
+        ordinary=ids,
+        pieces=pieces | specials,
+        special_ids=specials,
     )
 
 
@@ -2559,7 +2549,7 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
 # 11. Saving ---------------------------------------------------------------------------------------
 
 
-def _describe(stage: _Stage) -> _Json:
+def _describe(stage: _Rewrite | Split) -> _Json:
     pattern = {"Regex": stage.pattern}
     if isinstance(stage, Split):
         behavior, invert = _behavior_name(stage.behavior), bool(stage.invert)
@@ -2599,7 +2589,8 @@ def _describe_tokenizer(tok: Tokenizer) -> _Json:
         for side in pipeline.template
     )
     single = [*before, {"Sequence": {"id": "A", "type_id": 0}}, *after]
-    specials = {name: token.id for name, token in pipeline.added.tokens.items()}
+    finder, *stages = cast(list[Any], pipeline.stages)
+    specials, first_split = finder.ids, [type(stage) for stage in stages].index(Split)
     template = {
         "type": "TemplateProcessing",
         "single": single,
@@ -2612,8 +2603,8 @@ def _describe_tokenizer(tok: Tokenizer) -> _Json:
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     return {
         "added_tokens": [{"id": id, "content": n, **flags, "special": True} for n, id in specials.items()],
-        "normalizer": sequence("normalizers", list(map(_describe, pipeline.normalizers))),
-        "pre_tokenizer": sequence("pretokenizers", list(map(_describe, pipeline.stages))),
+        "normalizer": sequence("normalizers", list(map(_describe, stages[:first_split]))),
+        "pre_tokenizer": sequence("pretokenizers", list(map(_describe, stages[first_split:]))),
         "post_processor": template if before or after else None,
         "decoder": sequence("decoders", decoders),
         "model": _describe_model(tok),
@@ -2879,7 +2870,7 @@ def _demo() -> None:
     bpe = plain(vocab_size=24, end_of_word="</w>", progress=steps.append)
     print("\n2. BPE merges the most frequent pair, and on a tie the smallest. The corpus:", end=" ")
     print(", ".join(f"{word} x{count}" for word, count in toy.items()), end="\n\n")
-    tally = _Tally([(_symbols(word, "", "</w>"), count) for word, count in toy.items()], "")
+    tally = _Tally(toy, bpe.vocab, suffix="</w>")
     rows: list[Sequence[object]] = [("", "merge", "count", "tied with")]
     for done, _, pair, count in steps:
         tied = sorted(" ".join(p) for p, n in tally.pair_counts.items() if n == count and p != pair)

@@ -155,8 +155,8 @@ def against_hf(tok, peer, inputs, allow_special=False):
 
 
 def sentencepiece_normalizer(table):
-    proto = ModelProto()
-    proto.normalizer_spec.precompiled_charsmap = base64.b64decode(table)
+    spec = dict.fromkeys(["add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces"], False)
+    proto = ModelProto(normalizer_spec={"precompiled_charsmap": base64.b64decode(table), **spec})
     return sentencepiece.SentencePieceNormalizer(model_proto=proto.SerializeToString()).normalize
 
 
@@ -434,7 +434,7 @@ BENCHES = []
 
 
 def main(names):
-    warnings.filterwarnings("ignore", "other libraries ignore")
+    warnings.filterwarnings("ignore", "other libraries ignore|some bytes have no id|the vocabulary has")
     is_bench = names[:1] == ["bench"]
     known = {function.__name__: function for function in (BENCHES if is_bench else CHECKS)}
     if unknown := set(names[is_bench:]) - known.keys():
