@@ -56,13 +56,13 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial, reduce
-from itertools import chain, groupby, islice, pairwise, starmap
+from itertools import chain, groupby, islice, pairwise, repeat, starmap, takewhile
 from pathlib import Path
 from random import Random
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, Self, TypeVar, cast
 
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
@@ -169,8 +169,8 @@ class _Translator:
                 output += mark + self.group(fold)
             else:
                 atom = self.atom(fold)
-                while repeat := self.take(r"[?*+][?+]?|\{\d{1,4}}|\{(?!,})\d{,4},\d{,4}}\??"):
-                    atom = f"(?:{atom}){repeat}"
+                while times := self.take(r"[?*+][?+]?|\{\d{1,4}}|\{(?!,})\d{,4},\d{,4}}\??"):
+                    atom = f"(?:{atom}){times}"
                 output += atom
         return output
 
@@ -299,18 +299,19 @@ class _Rewrite:
                 yield start, end, whole
 
     def _apply(self, text: str) -> str:
-        return self.new(text) if callable(self.new) else self._cut(text, [])[0][0]
+        return self.new(text) if callable(self.new) else self._splice(text, [])[0]
 
     def _cut(self, text: str, spans: list[_Span]) -> list[tuple[str, list[_Span]]]:
-        if callable(self.new) and not spans:
-            return [(self.new(text), [])]
+        return [self._splice(text, spans) if spans else (self._apply(text), spans)]
+
+    def _splice(self, text: str, spans: list[_Span]) -> tuple[str, list[_Span]]:
         parts, new_spans, done = [], list[_Span](), 0
         for start, end, new in self._edits(text):
             parts += [text[done:start], new]
             if spans:
                 new_spans += spans[done:start] + [_cover(spans, start, end)] * len(new)
             done = end
-        return [("".join([*parts, text[done:]]), new_spans + spans[done:])]
+        return "".join([*parts, text[done:]]), new_spans + spans[done:]
 
 
 def _cover(spans: Sequence[_Span], start: int, end: int) -> _Span:
@@ -433,6 +434,12 @@ class Split:
     def _words(self, text: str) -> list[str]:
         """Return the words at `_spans`. Under most rules they are simply the matches."""
         keeps_only_matches = self.behavior == "removed" and self.invert
+        if (
+            keeps_only_matches
+            and self.pattern == r"\S+"
+            and not any(c in text for c in "\x1c\x1d\x1e\x1f")
+        ):
+            return text.split()  # those four are whitespace only to Python
         if keeps_only_matches or self.behavior == "isolated":
             found = _regex(self.pattern, text).findall(text)
             if all(found) and (keeps_only_matches or len("".join(found)) == len(text)):
@@ -638,6 +645,8 @@ _FROM_BYTE_PIECE = _Rewrite(r"[\s\S]+", _read_byte_piece, "ByteFallback")
 # Each of the three models has `pieces` and `segment(word)`. A model knows nothing of ids or bytes:
 # what it cannot spell it returns as a piece all the same, and the Tokenizer deals with it.
 
+_NEVER = 2**29  # the rank of a pair that has no merge
+
 
 def _symbols(word: str, prefix: str, suffix: str) -> list[str]:
     """Return a word's characters, with `prefix` on all but the first and `suffix` on the last."""
@@ -674,6 +683,7 @@ class BPE:
     """
 
     _prefix = ""  # what marks a piece that continues a word
+    _gap = "\ud800"  # `_ranks` has a pair as one string, joined by this, which no text holds
     _rare: frozenset[str] = frozenset()  # pieces to split again: see Tokenizer.restrict
 
     def __init__(
@@ -686,17 +696,18 @@ class BPE:
         listed = list(merges)
         paired = set(map(type, listed)) <= {tuple, list} and set(map(len, listed)) <= {2}
         _require(paired, "each merge must be a pair of pieces, such as ('e', 's')")
-        _checked_pieces(chain(*listed))
-        self._ranks: dict[_Pair, int] = {}
-        for left, right in listed:
-            self._ranks.setdefault((left, right), len(self._ranks))
+        _checked_pieces(chain.from_iterable(listed))
+        self._ranks = {pair: i for i, pair in enumerate(dict.fromkeys(map(self._gap.join, listed)))}
         self._alphabet = _checked_pieces(alphabet)
         self._suffix = "" if end_of_word is None else _checked_pieces([end_of_word])[0]
 
     @cached_property
     def merges(self) -> tuple[_Pair, ...]:
         """The merges, by rank."""
-        return tuple(self._ranks)
+        return tuple(
+            pair.partition(self._gap)[::2]
+            for pair in sorted(self._ranks, key=self._ranks.__getitem__)
+        )
 
     @cached_property
     def pieces(self) -> tuple[str, ...]:
@@ -734,26 +745,43 @@ class BPE:
                 kept.append(piece)
         return kept
 
-    def _ranker(self) -> Callable[[_Pair], int | None]:
-        return self._ranks.get
-
     def _merge(self, word: str, dropout: float, rng: Random | None) -> list[str]:
-        """Merge in O(n log n), where scanning the word again after each merge would be quadratic.
+        """Follow the definition. ranks[i] is always the rank of the pair at i and i + 1."""
+        symbols = _symbols(word, self._prefix, self._suffix)
+        if dropout or len(symbols) > 64:
+            return self._merge_by_heap(symbols, dropout, rng)
+        rank_of, gap = self._ranks.get, self._gap
+        ranks = list(map(rank_of, map(gap.join, pairwise(symbols)), repeat(_NEVER)))
+        while ranks and (best := min(ranks)) < _NEVER:
+            i = ranks.index(best)
+            symbols[i] += symbols.pop(i + 1).removeprefix(self._prefix)
+            del ranks[i]
+            if i > 0:
+                ranks[i - 1] = rank_of(f"{symbols[i - 1]}{gap}{symbols[i]}", _NEVER)
+            if i < len(ranks):
+                ranks[i] = rank_of(f"{symbols[i]}{gap}{symbols[i + 1]}", _NEVER)
+        return symbols
+
+    def _merge_by_heap(self, symbols: list[str], dropout: float, rng: Random | None) -> list[str]:
+        """Do the same in O(n log n), and with dropout.
 
         A symbol stays at the index of its first character, linked to its neighbours; every other
         index holds "". The heap has (rank, index, left, right) for every place where a merge
         applies, and also outdated entries, whose symbols are no longer at that place.
         """
-        symbols = [*_symbols(word, self._prefix, self._suffix), ""]
-        before, after = [*range(-1, len(word))], [*range(1, len(symbols)), 0]  # a ring
-        rank_of, push = self._ranker(), heapq.heappush
-        heap, dropped = [], []
-        for i, pair in enumerate(pairwise(symbols)):
-            if (rank := rank_of(pair)) is not None:
-                heap.append((rank, i, pair))
-        heapq.heapify(heap)
+        symbols.append("")  # it neighbours both ends
+        before, after = [*range(-1, len(symbols) - 1)], [*range(1, len(symbols)), 0]
+        heap, dropped = list[tuple[int, int, str, str]](), []
+
+        def offer(i: int) -> None:
+            left, right = symbols[i], symbols[after[i]]
+            if left and right and (rank := self._ranks.get(left + self._gap + right)) is not None:
+                heapq.heappush(heap, (rank, i, left, right))
+
+        for i in range(len(symbols)):
+            offer(i)
         while heap:
-            _, i, (left, right) = candidate = heapq.heappop(heap)
+            _, i, left, right = candidate = heapq.heappop(heap)
             j = after[i]
             if symbols[i] != left or symbols[j] != right:
                 continue
@@ -762,16 +790,16 @@ class BPE:
                 continue
             symbols[i], symbols[j] = left + right.removeprefix(self._prefix), ""
             after[i], before[after[j]] = after[j], i
-            for k in before[i], i:
-                pair = symbols[k], symbols[after[k]]
-                if (rank := rank_of(pair)) is not None:
-                    push(heap, (rank, k, pair))
+            offer(before[i])
+            offer(i)
             while dropped:
-                push(heap, dropped.pop())
+                heapq.heappush(heap, dropped.pop())
         return list(filter(None, symbols))
 
     def _without(self, banned: Container[str]) -> "BPE":
-        merges = [pair for pair in self.merges if not any(p in banned for p in (*pair, "".join(pair)))]
+        merges = [
+            pair for pair in self.merges if not any(p in banned for p in (*pair, "".join(pair)))
+        ]
         alphabet = [piece for piece in self.pieces if piece not in banned]
         return BPE(merges, alphabet=alphabet, end_of_word=self._suffix or None)
 
@@ -919,22 +947,36 @@ def _joins_mark(left: str, right: str) -> bool:
 # 6. WordPiece -------------------------------------------------------------------------------------
 
 
-def _index_sizes(pieces: Iterable[str]) -> dict[str, list[int]]:
-    """For each two characters, list the sizes of the pieces that begin with them, longest first."""
-    sizes = defaultdict(set)
-    for piece in pieces:
-        sizes[piece[:2]].add(len(piece))
-    return {start: sorted(found, reverse=True) for start, found in sizes.items() if len(start) == 2}
+class _Trie(Generic[_T]):
+    """Finds the pieces that begin at a place in a word.
 
+    A node maps each next character to a node, and "" to the (size, value) of each piece on the way
+    from the root, shortest first. Until it is first visited, a node is just the list of the pieces
+    that pass through it, so a large vocabulary is ready at once.
+    """
 
-def _longest(
-    word: str, start: int, pieces: Container[str], sizes: dict[str, list[int]], prefix: str = ""
-) -> str:
-    """Return the longest text at `start` that is a piece after `prefix`, or else one character."""
-    for size in sizes.get(word[start : start + 2], ()):
-        if prefix + word[start : start + size] in pieces:
-            return word[start : start + size]
-    return word[start]
+    def __init__(self, pieces: Iterable[str], value: Callable[[str], _T]) -> None:
+        self.value = value
+        self.root = self._node(pieces, 0, [])
+
+    def _node(self, pieces: Iterable[str], depth: int, found: list[Any]) -> dict[str, Any]:
+        node: dict[str, Any] = {"": found}
+        for piece in pieces:
+            if len(piece) == depth:
+                node[""] = [*found, (depth, self.value(piece))]
+            else:
+                node.setdefault(piece[depth], []).append(piece)
+        return node
+
+    def matches(self, word: str, start: int) -> list[tuple[int, _T]]:
+        node = self.root
+        for i in range(start, len(word)):
+            if (child := node.get(word[i])) is None:
+                break
+            if type(child) is list:
+                child = node[word[i]] = self._node(child, i + 1 - start, node[""])
+            node = child
+        return node[""]  # type: ignore[no-any-return]
 
 
 class WordPiece:
@@ -957,27 +999,29 @@ class WordPiece:
     def __init__(self, pieces: Iterable[str]) -> None:
         _require(not isinstance(pieces, str), "pieces must be several strings, not one")
         ordered = sorted(pieces) if isinstance(pieces, set | frozenset) else pieces
-        self._pieces = dict.fromkeys(_checked_pieces(ordered))
+        self._pieces = tuple(dict.fromkeys(_checked_pieces(ordered)))
 
-    @cached_property
+    @property
     def pieces(self) -> tuple[str, ...]:
         """The pieces, in the order given."""
-        return tuple(self._pieces)
+        return self._pieces
 
     @cached_property
-    def _sizes(self) -> dict[str, list[int]]:
-        return _index_sizes(piece.removeprefix(self._prefix) for piece in self._pieces)
+    def _tries(self) -> tuple[_Trie[str], _Trie[str]]:
+        """The pieces that start a word, and those that continue one, by their text."""
+        prefix = self._prefix
+        first = [piece for piece in self._pieces if not (prefix and piece.startswith(prefix))]
+        later = [piece.removeprefix(prefix) for piece in self._pieces if piece.startswith(prefix)]
+        return _Trie(first, str), _Trie(filter(None, later), prefix.__add__)
 
     def segment(self, word: str) -> list[str]:
         """Return the pieces of `word`."""
         pieces, start = [], 0
         while start < len(word):
-            prefix = self._prefix if start else ""
-            text = _longest(word, start, self._pieces, self._sizes, prefix)
-            if not start and self._prefix and text.startswith(self._prefix):
-                text = word[0]
-            pieces.append(prefix + text)
-            start += len(text)
+            matches = self._tries[start > 0].matches(word, start)
+            size, piece = matches[-1] if matches else (1, self._prefix * (start > 0) + word[start])
+            pieces.append(piece)
+            start += size
         return pieces
 
     def _without(self, banned: Container[str]) -> "WordPiece":
@@ -1028,7 +1072,6 @@ class Unigram:
         valid = all(isinstance(score, int | float) and abs(score) < 1e100 for score in values)
         _require(valid, "a score must be a finite number, of a size below 1e100")
         self._scores = dict(zip(scores, map(float, values), strict=True))
-        self._sizes = _index_sizes(scores)
         self._unknown_score = math.floor(7 * min(chain(values, [-1]))) - 10.0
 
     @property
@@ -1040,6 +1083,10 @@ class Unigram:
     def pieces(self) -> tuple[str, ...]:
         """The pieces, in the order given."""
         return tuple(self._scores)
+
+    @cached_property
+    def _trie(self) -> _Trie[float]:
+        return _Trie(self._scores, self._scores.__getitem__)
 
     def segment(
         self, word: str, *, alpha: float | None = None, rng: Random | None = None
@@ -1054,18 +1101,15 @@ class Unigram:
         else:
             _require_sampling(0.0, alpha, rng)
             pieces = self._sample(word, alpha, rng or Random())
+        if all(map(self._scores.__contains__, pieces)):
+            return pieces
         runs = groupby(pieces, self._scores.__contains__)
         return [piece for known, run in runs for piece in (run if known else ["".join(run)])]
 
-    def _steps(self, word: str, start: int) -> list[tuple[int, float]]:
-        """Return the end and score of each piece that can begin at `start`, longest first."""
-        steps, scores = [], self._scores
-        for size in self._sizes.get(word[start : start + 2], ()):
-            end = start + size
-            if end <= len(word) and (score := scores.get(word[start:end])) is not None:
-                steps.append((end, score))
-        steps.append((start + 1, scores.get(word[start], self._unknown_score)))
-        return steps
+    def _fits(self, word: str, start: int) -> list[tuple[int, float]]:
+        """Return the size and score of each piece that can begin at `start`, shortest first."""
+        matches = self._trie.matches(word, start)
+        return matches if word[start] in self._scores else [(1, self._unknown_score), *matches]
 
     def _viterbi(self, word: str, whole: bool = True) -> list[str]:
         """Find the best spelling; unless `whole`, the best that has more than one piece.
@@ -1075,44 +1119,44 @@ class Unigram:
         """
         best, begins = [0.0] + [-math.inf] * len(word), [0] * (len(word) + 1)
         for start in range(len(word)):
-            for end, score in self._steps(word, start):
-                if best[start] + score > best[end] and (whole or end - start < len(word)):
-                    best[end], begins[end] = best[start] + score, start
-        pieces, end = [], len(word)
-        while end:
-            pieces.append(word[begins[end] : end])
-            end = begins[end]
-        return pieces[::-1]
+            for size, score in self._fits(word, start):
+                score += best[start]
+                if score > best[start + size] and (whole or size < len(word)):
+                    best[start + size], begins[start + size] = score, start
+        return _trace_back(word, begins)
 
     def _sample(self, word: str, alpha: float, rng: Random) -> list[str]:
-        """Draw a spelling from the left, with one call of rng.choices for each piece.
+        """Draw a spelling in the same pass, with one call of rng.random for each piece that fits.
 
-        rest[i] is the log of the summed weights of all spellings of word[i:]. A piece is drawn in
-        proportion to its own weight times that of all the ways to finish the word after it.
+        total[i] is the log of the summed weights of the spellings of word[:i] seen so far. A piece
+        adds a share to the total at its end, and becomes the last piece there with that share as
+        its chance. In the end each was chosen in proportion to all the spellings that it ends.
         """
-        rest = [0.0] * (len(word) + 1)
-
-        def choices(start: int) -> dict[int, float]:
-            return {end: alpha * score + rest[end] for end, score in self._steps(word, start)}
-
-        for start in reversed(range(len(word))):
-            logs = choices(start).values()
-            top = max(logs)
-            rest[start] = top + math.log(math.fsum([math.exp(log - top) for log in logs]))
-        pieces, start = [], 0
-        while start < len(word):
-            ends = choices(start)
-            [end] = rng.choices(list(ends), [math.exp(log - rest[start]) for log in ends.values()])
-            pieces.append(word[start:end])
-            start = end
-        return pieces
+        total, begins = [0.0] + [-math.inf] * len(word), [0] * (len(word) + 1)
+        for start in range(len(word)):
+            for size, score in self._fits(word, start):
+                old, new = total[start + size], total[start] + alpha * score
+                total[start + size] = max(old, new) + math.log1p(math.exp(-abs(old - new)))
+                if rng.random() < math.exp(new - total[start + size]):
+                    begins[start + size] = start
+        return _trace_back(word, begins)
 
     def _without(self, banned: Container[str]) -> "Unigram":
-        return Unigram({piece: score for piece, score in self.scores.items() if piece not in banned})
+        return Unigram(
+            {piece: score for piece, score in self.scores.items() if piece not in banned}
+        )
+
+
+def _trace_back(word: str, begins: Sequence[int]) -> list[str]:
+    pieces, end = [], len(word)
+    while end:
+        pieces.append(word[begins[end] : end])
+        end = begins[end]
+    return pieces[::-1]
 
 
 _LONGEST_SEED = 16
-_SEEDS_PER_PIECE = 4
+_SEEDS_PER_PIECE = 5
 _SCALE = 1e50
 _LEAST_PROBABILITY = 1e-15  # EM drives an unused piece to 0, yet pruning may leave it needed
 
@@ -1139,25 +1183,13 @@ def _seeds(words: Mapping[str, int], limit: int, allowed: Callable[[str], bool])
 
 @dataclass(slots=True, eq=False)
 class _Candidate:
-    """A piece in training. `prefixes` are the candidates that it starts with, itself included."""
+    """What training knows of a piece."""
 
-    size: int
     count: float
     probability: float = 0.0
-    prefixes: list["_Candidate"] = field(default_factory=list)
 
 
-_Lattice = list[list[_Candidate]]  # for each position in a word, the candidates that begin there
-
-
-def _lattices(words: Iterable[str], candidates: Mapping[str, _Candidate]) -> Iterator[_Lattice]:
-    """What begins at a position is the prefixes of the longest match, so lattices share lists."""
-    for piece, candidate in candidates.items():
-        starts = (piece[:size] for size in range(1, len(piece) + 1))
-        candidate.prefixes = [candidates[start] for start in starts if start in candidates]
-    sizes = _index_sizes(candidates)
-    for word in words:
-        yield [candidates[_longest(word, i, candidates, sizes)].prefixes for i in range(len(word))]
+_Lattice = list[list[tuple[int, _Candidate]]]  # the trie's matches at each position of a word
 
 
 def _expect(lattice: _Lattice, count: int) -> float:
@@ -1177,14 +1209,14 @@ def _expect(lattice: _Lattice, count: int) -> float:
             _scale(forward, start)
             scaled.append(start)
         so_far = forward[start]
-        for piece in row:
-            forward[start + piece.size] += so_far * piece.probability
+        for size, piece in row:
+            forward[start + size] += so_far * piece.probability
     likelihood = math.log(forward[-1]) - len(scaled) * math.log(_SCALE)
     backward = [0.0] * len(lattice) + [count / forward[-1]]
     for start in reversed(range(len(lattice))):
         so_far, total = forward[start], 0.0
-        for piece in lattice[start]:
-            onward = piece.probability * backward[start + piece.size]
+        for size, piece in lattice[start]:
+            onward = piece.probability * backward[start + size]
             piece.count += so_far * onward
             total += onward
         backward[start] = total
@@ -1198,13 +1230,12 @@ def _scale(values: list[float], start: int) -> None:
     values[window] = [value * _SCALE for value in values[window]]
 
 
-def _em_step(candidates: Collection[_Candidate], corpus: list[tuple[_Lattice, int]]) -> float:
-    """Turn counts into probabilities and those into expected counts; return the log-likelihood."""
+def _maximize(candidates: Collection[_Candidate]) -> None:
+    """Make the counts the new probabilities, and start counting again."""
     total = math.fsum(candidate.count for candidate in candidates)
     for candidate in candidates:
         candidate.probability = max(candidate.count / total, _LEAST_PROBABILITY)
         candidate.count = 0.0
-    return math.fsum(starmap(_expect, corpus))
 
 
 def _loss(model: Unigram, piece: str) -> float:
@@ -1224,8 +1255,9 @@ def _learn_unigram(
 ) -> Unigram:
     """Learn `size` pieces besides the characters, by starting with too many and pruning.
 
-    1. Take the characters and 4 * size `_seeds`, with their counts in the corpus.
-    2. Do two steps of EM. The probabilities of the second are the model.
+    1. Take the characters and 5 * size `_seeds`, with probabilities in proportion to their counts.
+    2. Do a step of EM: `_expect` and `_maximize`. A score is the log of the new probability,
+       rounded to 12 decimals so that every JSON reader takes it for the same number.
     3. If more than `size` pieces are left, keep the three quarters (rounded down, but at least
        `size`) of greatest `_loss`, on a tie the smaller piece, and go back to 2.
 
@@ -1234,24 +1266,28 @@ def _learn_unigram(
     EM discounts rare pieces. This is plain EM, so a step never lowers the likelihood.
     """
     counts = _character_counts(words) | _seeds(words, _SEEDS_PER_PIECE * size, allowed)
-    candidates = {piece: _Candidate(len(piece), count) for piece, count in counts.items()}
-    words = dict(sorted(words.items()))  # so that floats are always added in the same order
-    corpus = list(zip(_lattices(words, candidates), words.values(), strict=True))
-    rows = [candidate.prefixes for candidate in candidates.values()]
+    candidates = {piece: _Candidate(count) for piece, count in counts.items()}
+    matches = _Trie(candidates, candidates.__getitem__).matches
+    # The words are sorted so that floats are always added in the same order.
+    corpus = [([matches(w, i) for i in range(len(w))], n) for w, n in sorted(words.items())]
+    rows = [matches(piece, 0) for piece in candidates]  # the lists that all lattices share
     sizes = [sum(len(piece) > 1 for piece in candidates)]
     while sizes[-1] > size:
         sizes.append(max(size, sizes[-1] * 3 // 4))
+    _maximize(candidates.values())
     for done, next_size in enumerate([*sizes[1:], None], 1):
-        _em_step(candidates.values(), corpus)
-        progress(Step(done, len(sizes), None, _em_step(candidates.values(), corpus)))
-        model = Unigram({piece: math.log(c.probability) for piece, c in candidates.items()})
+        progress(Step(done, len(sizes), None, math.fsum(starmap(_expect, corpus))))
+        _maximize(candidates.values())
+        model = Unigram({p: round(math.log(c.probability), 12) for p, c in candidates.items()})
         if next_size is not None:
             ranked = sorted((-_loss(model, piece), piece) for piece in candidates if len(piece) > 1)
             pruned = {candidates.pop(piece) for _, piece in ranked[next_size:]}
             for row in rows:
-                row[:] = [candidate for candidate in row if candidate not in pruned]
+                row[:] = [match for match in row if match[1] not in pruned]
     scores = model.scores
-    order = sorted(scores, key=lambda piece: (len(piece) > 1, len(piece) > 1 and -scores[piece], piece))
+    order = sorted(
+        scores, key=lambda piece: (len(piece) > 1, len(piece) > 1 and -scores[piece], piece)
+    )
     return Unigram({piece: scores[piece] for piece in order})
 
 
@@ -1323,7 +1359,7 @@ class _Pipeline(NamedTuple):
 
 
 class _Cache(dict[str, _T]):
-    """The results of a function of words, for at most 65,536 words of at most 32 characters.
+    """The results of a function of words, for at most 200,000 words of at most 32 characters.
 
     Threads can share it: at worst a result is computed twice.
     """
@@ -1334,7 +1370,7 @@ class _Cache(dict[str, _T]):
     def __missing__(self, word: str) -> _T:
         result = self.function(word)
         if len(word) <= 32:
-            if len(self) >= 65536:
+            if len(self) >= 200_000:
                 self.clear()
             self[word] = result
         return result
@@ -1345,13 +1381,18 @@ def _cached(stages: Sequence[Any], word_ids: _Encoder) -> _Encoder:
 
     Most words have been seen before, so most of encoding is one search and one lookup a word.
     """
-    if not stages:
-        return word_ids
-    stage, rest = stages[0], _cached(stages[1:], word_ids)
-    if isinstance(stage, _Rewrite):
-        return lambda text: rest(stage._apply(text)) if text else ()
-    lookup = _Cache(lambda word: tuple(rest(word))).__getitem__
-    return lambda text: reduce(operator.iadd, map(lookup, stage._words(text)), [])
+    rewrites = [stage._apply for stage in takewhile(lambda s: isinstance(s, _Rewrite), stages)]
+    split, *later = stages[len(rewrites) :] or [None]
+    lookup = _Cache(_cached(later, word_ids)).__getitem__ if split else word_ids
+
+    def text_ids(text: str) -> Sequence[int]:
+        for rewrite in rewrites:
+            text = text and rewrite(text)
+        if split is None:
+            return word_ids(text)
+        return tuple(reduce(operator.iadd, map(lookup, split._words(text)), []))
+
+    return text_ids if stages else word_ids
 
 
 def _special_tokens(special_tokens: str | Sequence[str]) -> dict[str, int]:
@@ -1525,7 +1566,7 @@ class Tokenizer:
         spans, ids = _own_spans(text) if needs_spans else [], list[int]()
         for part, _ in _cut(stages[:early], text, spans, allow_special):
             ids += [part] if isinstance(part, int) else text_ids(part)
-        return [*before, *ids[:room], *after]
+        return [*before, *ids[:room], *after] if before or after or room is not None else ids
 
     def tokenize(
         self,
@@ -1562,7 +1603,9 @@ class Tokenizer:
         before, after = self._pipeline.template if add_special_tokens else ((), ())
         if max_length is None:
             return before, after, None
-        _require_count("max_length, which counts the template,", max_length, len(before) + len(after))
+        _require_count(
+            "max_length, which counts the template,", max_length, len(before) + len(after)
+        )
         return before, after, max_length - len(before) - len(after)
 
     def _sampler(
@@ -1587,7 +1630,10 @@ class Tokenizer:
         """
         stages = self._pipeline.stages
         placed = [getattr(stage, "needs_spans", False) for stage in stages]
-        early = max((i + 1 for i, s in enumerate(stages) if placed[i] or isinstance(s, _Specials)), default=0)
+        early = max(
+            (i + 1 for i, s in enumerate(stages) if placed[i] or isinstance(s, _Specials)),
+            default=0,
+        )
         word_ids = partial(self._word_ids, self.model.segment)
         return early, any(placed), _cached(stages[early:], word_ids)
 
@@ -1595,11 +1641,13 @@ class Tokenizer:
     def _places(self) -> _Cache[list[_Placed]]:
         return _Cache(lambda word: self._place(word, self.model.segment(word)))
 
-    def _word_ids(self, segment: Callable[[str], list[str]], word: str) -> list[int]:
+    def _word_ids(self, segment: Callable[[str], list[str]], word: str) -> Sequence[int]:
         """Return the ids of `_place`, which are a plain lookup if the model spelled the word."""
         pieces = segment(word)
-        ids: list[Any] = list(map(self._pipeline.ordinary.get, pieces))
-        return [id for id, _, _ in self._place(word, pieces)] if None in ids else ids
+        try:
+            return tuple(map(self._pipeline.ordinary.__getitem__, pieces))
+        except KeyError:
+            return tuple(id for id, _, _ in self._place(word, pieces))
 
     def _place(self, word: str, pieces: list[str]) -> list[_Placed]:
         """Give each piece of a word its id and its place, falling back where it has no id."""
@@ -1759,7 +1807,9 @@ def count_words(
     return Counter(chain.from_iterable(map(last._words, texts)))
 
 
-def balance(counts_by_language: Mapping[Any, Mapping[str, int]], temperature: float) -> Counter[str]:
+def balance(
+    counts_by_language: Mapping[Any, Mapping[str, int]], temperature: float
+) -> Counter[str]:
     """Mix languages so that the share of one with n words goes as n ** (1 / temperature).
 
     This is temperature sampling (NLLB Team 2022) with weights in place of random draws: 1 keeps
@@ -1801,10 +1851,22 @@ def _alphabet(words: Mapping[str, int], coverage: float, prefix: str, suffix: st
     return set(chain.from_iterable(_symbols(word, prefix, suffix) for word in words)) - rare
 
 
+def _covered_runs(words: Mapping[str, int], alphabet: Container[str]) -> Counter[str]:
+    """Cut the characters that are outside the alphabet out of the words."""
+    runs = Counter[str]()
+    for word, count in words.items():
+        for covered, run in groupby(word, alphabet.__contains__):
+            if covered:
+                runs["".join(run)] += count
+    return runs
+
+
 def _may_merge(specials: Container[str], prefix: str, suffix: str, left: str, right: str) -> bool:
     """Forbid a piece that is too long, is reserved, or whose text could be taken for a mark."""
     piece = left + right.removeprefix(prefix)
-    text = piece.removesuffix(suffix) if len(right) > len(suffix) and right.endswith(suffix) else piece
+    text = (
+        piece.removesuffix(suffix) if len(right) > len(suffix) and right.endswith(suffix) else piece
+    )
     false_prefix = piece.startswith(prefix) and not left.startswith(prefix)
     false_suffix = suffix and suffix in text
     too_long = len(piece) > _LONGEST_PIECE
@@ -1859,7 +1921,6 @@ def train(
     ('hug', 'pun', 'pug')
     """
     # Check the options before the corpus is read, which may take long and be possible only once.
-    models = {"bpe": BPE([], end_of_word=end_of_word), "wordpiece": WordPiece([])}
     known = algorithm in ("bpe", "wordpiece", "unigram")
     _require(known, f"unknown algorithm {algorithm!r}: choose from bpe, wordpiece, unigram")
     _require_count("vocab_size", vocab_size, 1)
@@ -1868,66 +1929,59 @@ def train(
     in_range = isinstance(coverage, int | float) and 0 < coverage <= 1
     _require(in_range, f"coverage must be above 0 and at most 1, not {coverage!r}")
     _require(coverage == 1 or not byte_level, "coverage does not apply to byte_level")
-    _require(algorithm == "bpe" or not end_of_word, "end_of_word applies only to BPE")
+    _require(algorithm == "bpe" or end_of_word is None, "end_of_word applies only to BPE")
     _require(algorithm == "bpe" or not keep_marks, "keep_marks applies only to BPE")
     clash = keep_marks and (byte_level or end_of_word or coverage < 1)
     _require(not clash, "keep_marks does not go with byte_level, end_of_word or coverage below 1")
     _require(progress is None or callable(progress), "progress must be a function")
-    specials = list(_special_tokens(special_tokens))
-    text_options: dict[str, Any] = {
-        "split": _splits(split),
-        "normalize": _listed("normalize", normalize),
-        "special_tokens": specials,
-    }
+    splits, specials = _splits(split), list(_special_tokens(special_tokens))
+    options: dict[str, Any] = {"split": splits, "special_tokens": specials}
+    options["normalize"] = _listed("normalize", normalize)
     around = partial(
-        Tokenizer, **text_options, template=template, byte_fallback=byte_fallback, byte_level=byte_level
+        Tokenizer, template=template, byte_fallback=byte_fallback, byte_level=byte_level, **options
     )
-    empty = around(models.get(algorithm, Unigram({})))
-    prefix, suffix = empty.model._prefix, empty.model._suffix
+    blanks = {"bpe": BPE([], end_of_word=end_of_word), "wordpiece": WordPiece([])}
+    blank = around(blanks.get(algorithm, Unigram({})))  # type: ignore[arg-type]
+    prefix, suffix = blank.model._prefix, blank.model._suffix
 
-    words: Mapping[str, int] = count_words(corpus, **text_options)
+    words: Mapping[str, int] = count_words(corpus, **options)
     _require(words, "the corpus is empty: it has no words")
     if byte_level:
         words = {_spell_bytes(word): count for word, count in words.items()}
     alphabet = _alphabet(words, coverage, prefix, suffix)
-    least = len(empty.vocab.keys() | alphabet)
+    least = len(blank.vocab.keys() | alphabet)
     ways_out = "" if byte_level else ", lower coverage, or set byte_fallback=False"
     needs = f"the alphabet and the reserved pieces need {least}. Raise it{ways_out}"
     _require(vocab_size >= least, f"vocab_size {vocab_size} is too small: {needs}")
     room, progress = vocab_size - least, progress or (lambda step: None)
-    total = sum(map(operator.mul, map(len, words), words.values()))
+    total = sum(len(word) * count for word, count in words.items())
 
     if algorithm == "unigram":
-        runs = Counter[str]()
-        for word, count in words.items():
-            for covered, run in groupby(word, alphabet.__contains__):
-                if covered:
-                    runs["".join(run)] += count
-        tokenizer = around(_learn_unigram(runs, room, lambda piece: not _is_reserved(specials, piece), progress))
+        runs = _covered_runs(words, alphabet) if coverage < 1 else words
+        tok = around(_learn_unigram(runs, room, lambda p: not _is_reserved(specials, p), progress))
     else:
-        tally, allowed = _Tally(words, alphabet, prefix, suffix), partial(_may_merge, specials, prefix, suffix)
-        first = []
+        tally = _Tally(words, alphabet, prefix, suffix)
+        allowed, first = partial(_may_merge, specials, prefix, suffix), []
         if keep_marks:
             first = list(_learn_merges(tally, lambda *pair: _joins_mark(*pair) and allowed(*pair)))
-            needed = least + len(first)
-            _require(len(first) <= room, f"keep_marks needs a vocab_size of at least {needed}")
-        scores = {"likelihood": partial(_likelihood, total), "ratio": _ratio}
-        rest = _learn_merges(tally, allowed, scores[score] if prefix else None)
+            _require(len(first) <= room, f"keep_marks needs a vocab_size of {least + len(first)}")
+        scoring = _ratio if score == "ratio" else partial(_likelihood, total)
+        rest = _learn_merges(tally, allowed, scoring if algorithm == "wordpiece" else None)
         merges = []
-        for pair, value in islice(chain(first, rest), room):
+        for pair, value in islice(chain(first, rest), min(room, sys.maxsize)):
             merges.append(pair)
             progress(Step(len(merges), room, pair, value))
         if algorithm == "bpe":
-            tokenizer = around(BPE(merges, alphabet=sorted(alphabet), end_of_word=end_of_word))
+            tok = around(BPE(merges, alphabet=alphabet, end_of_word=end_of_word))
         else:
-            tokenizer = around(WordPiece([*sorted(alphabet), *(a + b.removeprefix(prefix) for a, b in merges)]))
-    if len(tokenizer.vocab) < vocab_size:
-        warnings.warn(
-            f"the vocabulary has {len(tokenizer.vocab):,} ids, not {vocab_size:,}: the corpus has only "
-            f"{total:,} characters in {sum(words.values()):,} words",
-            stacklevel=2,
+            tok = around(WordPiece(sorted(alphabet) + [a + b[len(prefix) :] for a, b in merges]))
+    if len(tok.vocab) < vocab_size:
+        size = (
+            f"{total:,} {'bytes' if byte_level else 'characters'} in {sum(words.values()):,} words"
         )
-    return tokenizer
+        message = f"the vocabulary has {len(tok.vocab):,} ids, not {vocab_size:,}"
+        warnings.warn(f"{message}: the corpus has only {size}", stacklevel=2)
+    return tok
 
 
 # ==================================================================================================
@@ -1960,7 +2014,9 @@ def _options(part: Any, **expected: Any) -> list[Any]:
     for key, default in expected.items():
         kind = default if isinstance(default, type) else type(default)
         values.append(default if part.get(key) is None else part[key])
-        if default is not None and (type(values[-1]) is not kind or (kind is int and values[-1] < 0)):
+        if default is not None and (
+            type(values[-1]) is not kind or (kind is int and values[-1] < 0)
+        ):
             raise TokenizerError(f"{name} needs a valid {key!r} ({kind.__name__})")
     return values
 
@@ -2013,13 +2069,34 @@ def _byte_level(part: _Json) -> list[bool]:
     return _options(part, add_prefix_space=True, trim_offsets=True, use_regex=True)
 
 
-class _AtStart(_Rewrite):
-    """A rewrite that applies only where the caller's string begins."""
+class _Prepend(_Rewrite):
+    """Put `mark` in front, unless one of the characters `unless` is there already. With `first`,
+    do so only where the caller's string begins."""
 
-    needs_spans = True
+    def __init__(self, mark: str, unless: str = "", first: bool = False) -> None:
+        super().__init__(rf"\A(?![{re.escape(unless)}])" if unless else r"\A", mark)
+        self.mark, self.unless, self.needs_spans = mark, tuple(unless), first
+
+    def _apply(self, text: str) -> str:
+        return text if text.startswith(self.unless) else self.mark + text
 
     def _cut(self, text: str, spans: list[_Span]) -> list[tuple[str, list[_Span]]]:
-        return [(text, spans)] if spans[0][0] else super()._cut(text, spans)
+        return [(text, spans)] if self.needs_spans and spans[0][0] else super()._cut(text, spans)
+
+
+class _Metaspace(Split):
+    """Cut before each `mark`. To let "word," reuse what is cached for "word", also cut off the last
+    character if it is one of a Unigram's pieces and none of them can join it to the one before."""
+
+    def __init__(self, mark: str) -> None:
+        super().__init__("{0}[^{0}]*|[^{0}]+".format(re.escape(mark)))
+        self.mark, self.endings = mark, set[str]()
+
+    def _words(self, text: str) -> list[str]:
+        words = super()._words(text) if text.rfind(self.mark) > 0 else [text]
+        if text[-1:] in self.endings and words[-1][-2:] not in self.endings:
+            words[-1:] = words[-1][:-1], text[-1]
+        return words
 
 
 class _Added(_Specials):
@@ -2058,16 +2135,19 @@ class _Charsmap(_Rewrite):
         with self._damage():
             table = binascii.a2b_base64(encoded, strict_mode=True)
             [size] = struct.unpack_from("<I", table)
-            self.units = struct.unpack_from(f"<{size // 4}I", table, 4)
-            self.replacements = table[4 + size :]
-            self.root = self._offset(0)
-            # Most of ASCII is quiet: it starts a key only together with a character beyond ASCII.
-            chars, quiet = list(map(chr, range(128))), ""
-            for char in chars:
-                node, is_key = self._follow(self.root, char)
-                if node < 0 or not (is_key or any(self._follow(node, c)[0] >= 0 for c in chars)):
-                    quiet += re.escape(char)
-        super().__init__(rf"[^{quiet}[^\s\S]]+", "")
+            units = struct.unpack_from(f"<{size // 4}I", table, 4)
+            self.units, self.replacements = units, table[4 + size :]
+            self.seen = _Cache(self._window)
+            self.children = [i ^ (u >> 10 << (8 if u & 0x200 else 0)) for i, u in enumerate(units)]
+            # Most of ASCII is quiet: it is not a key, and stands in keys only as their start.
+            inner = {
+                node for i, node in enumerate(self.children) if i and node != i and units[i] < 2**31
+            }
+            loud = {u & 0xFF for i, u in enumerate(units) if i ^ u & 0x800000FF in inner}
+            quiet = [
+                chr(c) for c in range(128) if c not in loud and not self._longest_key(chr(c), 0)
+            ]
+        super().__init__(f"([^{re.escape(''.join(quiet))}]+)" if quiet else "(?s)(.+)", "")
 
     @contextmanager
     def _damage(self) -> Iterator[None]:
@@ -2076,30 +2156,40 @@ class _Charsmap(_Rewrite):
         except (ValueError, IndexError, struct.error) as error:
             raise TokenizerError(f"the Precompiled table is damaged: {error}") from None
 
-    def _offset(self, index: int) -> int:
-        return self.units[index] >> 10 << (8 if self.units[index] & 0x200 else 0)
-
-    def _follow(self, node: int, char: str) -> tuple[int, bool]:
-        """Return the node that `char` leads to, or -1, and whether a key ends there."""
-        for byte in char.encode():
-            unit = self.units[node ^ byte]
-            if unit & 0x800000FF != byte or not byte:
-                return -1, False
-            node ^= byte ^ self._offset(node ^ byte)
-        return node, bool(unit & 0x100)
+    def _longest_key(self, text: str, start: int) -> tuple[int, int] | None:
+        """Return where the longest key at `start` ends, and where its replacement is."""
+        node, found = self.children[0], None
+        for i in range(start, len(text)):
+            for byte in text[i].encode():
+                unit = self.units[node ^ byte]
+                if unit & 0x800000FF != byte or not byte:
+                    return found
+                node = self.children[node ^ byte]
+            if unit & 0x100:
+                found = i + 1, self.units[node] & 0x7FFFFFFF
+        return found
 
     def _edits(self, text: str) -> Iterator[tuple[int, int, str]]:
         done = 0
         with self._damage():
-            for first, last in _find(self.pattern, text):
-                for start in range(max(first - 1, 0), last):
-                    node, end, leaf = self.root, start, None
-                    while start >= done and node >= 0 and end < len(text):
-                        (node, is_key), end = self._follow(node, text[end]), end + 1
-                        leaf = (end, self.units[node] & 0x7FFFFFFF) if is_key else leaf
-                    if leaf:
-                        done, at = leaf
-                        yield start, done, self.replacements[at : self.replacements.index(0, at)].decode()
+            for start in range(len(text)):
+                if start >= done and (found := self._longest_key(text, start)):
+                    done, at = found
+                    yield (
+                        start,
+                        done,
+                        self.replacements[at : self.replacements.index(0, at)].decode(),
+                    )
+
+    def _apply(self, text: str) -> str:
+        """Look only at what is not quiet, with the character before it, and remember the result."""
+        parts = re.split(self.pattern, text)
+        for i in range(1, len(parts), 2):
+            parts[i - 1], parts[i] = parts[i - 1][:-1], self.seen[parts[i - 1][-1:] + parts[i]]
+        return "".join(parts)
+
+    def _window(self, text: str) -> str:
+        return self._splice(text, [])[0]
 
 
 _BERT_HAN = (  # BERT's own list, which has a gap where Hugging Face wrote 2B920 for 2B820
@@ -2135,10 +2225,12 @@ def _load_normalizer(kind: str, part: _Json) -> list[_Rewrite]:
         case "Replace":
             return [_replacement(part)]
         case "Prepend":
-            return [_Rewrite(r"\A", *_options(part, prepend=str))]
+            return [_Prepend(*_options(part, prepend=str))]
         case "Precompiled":
             return [_Charsmap(table) for table in _options(part, precompiled_charsmap="") if table]
-    plain = {name: _NORMALIZERS[name.lower()] for name in ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")}
+    plain = {
+        name: _NORMALIZERS[name.lower()] for name in ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")
+    }
     plain["StripAccents"] = [_Rewrite(r"\p{M}", "")]
     plain["ByteLevel"] = [_TO_BYTE_LEVEL]
     plain["Nmt"] = [
@@ -2174,13 +2266,19 @@ def _load_pre_tokenizer(kind: str, part: _Json) -> Sequence[_Stage]:
             return [Split(rf"[\s\S]{{1,{_options(part, length=5)[0]}}}")]
         case "ByteLevel":
             prefixed, _, split = _byte_level(part)
-            return [*[_Rewrite(r"\A(?! )", " ")] * prefixed, *_splits("gpt2") * split, _TO_BYTE_LEVEL]
+            return [
+                *[_Prepend(" ", unless=" ")] * prefixed,
+                *_splits("gpt2") * split,
+                _TO_BYTE_LEVEL,
+            ]
         case "Metaspace":
             mark, scheme, split = _metaspace(part)
-            m = re.escape(mark)
-            prepend = (_AtStart if scheme == "first" else _Rewrite)(rf"\A(?![ {m}])", mark)
-            words = Split(f"{m}[^{m}]*|[^{m}]+")
-            return [*[prepend] * (scheme != "never"), _literal(" ", mark), *[words] * split]
+            prepend = _Prepend(mark, unless=" " + mark, first=scheme == "first")
+            return [
+                *[prepend] * (scheme != "never"),
+                _literal(" ", mark),
+                *[_Metaspace(mark)] * split,
+            ]
     plain = {"BertPreTokenizer": _RULES["bert"], "WhitespaceSplit": _RULES["whitespace"]}
     plain["Whitespace"] = rf"{_WORD_CHARACTER}+|[^{_WORD_CHARACTER}\s]+", "removed", True
     _require(kind in plain, f"unsupported pre-tokenizer {kind!r}")
@@ -2191,7 +2289,7 @@ def _load_decoder(decoder: Any) -> _Decoder:
     """Turn decoders into rewrites of single pieces. Once the pieces are fused, only the ends of
     the text may be stripped."""
     if decoder is None:
-        return _Decoder([], [_Rewrite(r"\A", " ")])
+        return _Decoder([], [_Prepend(" ")])
     first: list[_Rewrite] = []
     rest: list[_Rewrite] = []
     ends, fused = (" ", 0, 0), False
@@ -2226,7 +2324,9 @@ def _load_decoder(decoder: Any) -> _Decoder:
             p = re.escape(prefix)
             rest += [_Rewrite(rf"\A(?!{p})", p and f"{prefix} "), _Rewrite(rf"\A{p}", "")]
             tight = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " do not", " 's", " 've", " 're"]
-            both = [_literal(old, " don't" if "do" in old else old.strip()) for old in tight] * cleanup
+            both = [
+                _literal(old, " don't" if "do" in old else old.strip()) for old in tight
+            ] * cleanup
         else:
             raise TokenizerError(f"unsupported decoder {kind!r}")
         first += both
@@ -2290,106 +2390,140 @@ class _FileWordPiece(WordPiece):
         return [self._unknown] if len(word) > self._longest else super().segment(word)
 
 
-def _load_bpe(part: _Json, vocab: dict[str, int]) -> _FileBPE:
-    """`vocab` is the pieces that text may spell."""
-    merges = [m.split(" ") if type(m) is str else m for m in part["merges"]]
-    prefix = part["continuing_subword_prefix"]
-    model = _FileBPE(merges, alphabet=vocab, end_of_word=part["end_of_word_suffix"] or None)
-    if len(model._ranks) < len(merges):  # in a file, a repeated merge has its last rank
-        model._ranks = dict.fromkeys(reversed(dict.fromkeys(map(tuple, merges[::-1]))), 0)
-        model._ranks = {pair: rank for rank, pair in enumerate(model._ranks)}
-    for left, right in model.merges:
-        piece = left + right[len(prefix) :]
-        if not (left in vocab and right in vocab and piece in vocab and right.startswith(prefix)):
-            known = {left, right, piece} <= part["vocab"].keys() and right.startswith(prefix)
+def _as_they_read(score: float) -> float:
+    """Hugging Face reads a number as its digits over a power of ten, and so rounds twice. The last
+    bit can differ from Python's, and decides ties: T5's "-------" has one."""
+    digits, _, power = repr(score).partition("e")
+    whole, _, fraction = digits.partition(".")
+    shift = len(fraction) - int(power or 0)
+    return float(whole + fraction) / float(f"1e{shift}") if 0 < shift < 300 else score
+
+
+class _FileUnigram(Unigram):
+    """Unigram that adds up its scores `_as_they_read` them."""
+
+    def _score(self, piece: str) -> float:
+        return _as_they_read(self._scores[piece])
+
+    @cached_property
+    def _trie(self) -> _Trie[float]:
+        return _Trie(self._scores, self._score)
+
+
+def _load_bpe(part: _Json, ordinary: dict[str, int]) -> _FileBPE:
+    merges = [merge.split(" ") if type(merge) is str else merge for merge in part["merges"]]
+    model = _FileBPE(merges, alphabet=ordinary, end_of_word=part["end_of_word_suffix"] or None)
+    model._prefix = prefix = part["continuing_subword_prefix"]
+    model._whole = ordinary if part["ignore_merges"] else ()
+    # In a file, a repeated merge has its last rank.
+    model._ranks = dict(zip(map(model._gap.join, merges), range(len(merges)), strict=True))
+    for left, right in merges:
+        pieces = {left, right, left + right.removeprefix(prefix)}
+        if not (pieces <= ordinary.keys() and right.startswith(prefix)):
+            known = pieces <= part["vocab"].keys() and right.startswith(prefix)
             _require(known, f"the merge of {left!r} and {right!r} uses or makes an unknown piece")
-            del model._ranks[left, right]  # it would spell a special token or a byte piece
-    del model.merges
-    model._prefix, model._whole = prefix, vocab if part["ignore_merges"] else ()
+            model._ranks.pop(left + model._gap + right, None)  # it would spell a reserved piece
     return model
+
+
+def _load_vocab(part: _Json) -> tuple[dict[int, str], dict[str, int], int | None]:
+    """Return the pieces by id, the ids by piece, and the id of the unknown token."""
+    vocab = part["vocab"]
+    _require(vocab, "the vocab is empty")
+    if isinstance(vocab, list):
+        paired = set(map(type, vocab)) == {list} and set(map(len, vocab)) == {2}
+        _require(paired, "a Unigram vocab must list [piece, score] pairs")
+        pieces, unknown = dict(enumerate(_checked_pieces(row[0] for row in vocab))), part["unk_id"]
+        known = unknown is None or (type(unknown) is int and unknown in pieces)
+        _require(known, "unk_id is not in the vocab")
+        return pieces, dict(zip(pieces.values(), pieces, strict=True)), unknown
+    numbered = set(map(type, vocab.values())) == {int} and min(vocab.values()) >= 0
+    _require(numbered, "an id in the vocab is not an integer from 0 up")
+    pieces = dict(zip(vocab.values(), _checked_pieces(vocab), strict=True))
+    _require(len(pieces) == len(vocab), "two pieces in the vocab have the same id")
+    _require(part["unk_token"] in vocab or not part["unk_token"], "unk_token is not in the vocab")
+    return pieces, dict(vocab), vocab.get(part["unk_token"])
+
+
+_MODEL_OPTIONS: dict[str, _Json] = {  # each begins with a key that tells a model without a type
+    "BPE": {"merges": list, "vocab": dict, "unk_token": "", "fuse_unk": False, "dropout": None}
+    | {"continuing_subword_prefix": "", "end_of_word_suffix": "", "ignore_merges": False},
+    "WordPiece": {"max_input_chars_per_word": 100, "vocab": dict, "unk_token": str}
+    | {"continuing_subword_prefix": "##"},
+    "Unigram": {"unk_id": None, "vocab": list},
+}
 
 
 def _load_model(part: _Json, specials: Collection[str]) -> _Json:
     """Return the fields of a _Pipeline that the file's model settles."""
-    guess = "BPE" if "merges" in part else "Unigram" if "unk_id" in part else "WordPiece"
-    kind = part.get("type", guess if guess != "WordPiece" or "max_input_chars_per_word" in part else "WordLevel")
-    _require(kind in ("BPE", "WordPiece", "Unigram"), f"unsupported model {reprlib.repr(kind)}")
-    expected: _Json = {"byte_fallback": False, "tokenize_ref": {}}
-    if kind == "Unigram":
-        expected |= {"vocab": list, "unk_id": None}
-    elif kind == "WordPiece":
-        expected |= {"vocab": dict, "unk_token": str, "max_input_chars_per_word": 100}
-        expected |= {"continuing_subword_prefix": "##"}
-    else:
-        expected |= {"vocab": dict, "merges": list, "unk_token": "", "dropout": None}
-        expected |= {"continuing_subword_prefix": "", "end_of_word_suffix": ""}
-        expected |= {"fuse_unk": False, "ignore_merges": False}
-    part = dict(zip(expected, _options(part | {"type": kind}, **expected), strict=True))
-    ours, boundary, rare = _options(part["tokenize_ref"], byte_fallback=False, boundary_byte=False, rare=[])
+    guesses = [kind for kind, options in _MODEL_OPTIONS.items() if next(iter(options)) in part]
+    kind = part.get("type", guesses[0] if guesses else "WordLevel")
+    _require(kind in list(_MODEL_OPTIONS), f"unsupported model {reprlib.repr(kind)}")
+    keys = _MODEL_OPTIONS[kind] | {"byte_fallback": False, "tokenize_ref": {}}
+    part = dict(zip(keys, _options(part | {"type": kind}, **keys), strict=True))
+    our_fallback, boundary_byte, exact_scores, rare = _options(
+        part["tokenize_ref"], byte_fallback=False, boundary_byte=False, exact_scores=False, rare=[]
+    )
     _require(not part.get("dropout"), "a file's dropout is not supported: pass dropout to encode")
-    entries = part["vocab"]
-    if kind == "Unigram":
-        paired = set(map(type, entries)) <= {list} and set(map(len, entries)) <= {2}
-        _require(paired, "a Unigram vocab must list [piece, score] pairs")
-        pieces = dict(enumerate(_checked_pieces(map(operator.itemgetter(0), entries))))
-        ids, unknown = dict(zip(pieces.values(), pieces, strict=True)), part["unk_id"]
-        _require(unknown is None or (type(unknown) is int and unknown in pieces), "bad unk_id")
-    else:
-        ids, numbers = entries, entries.values()
-        _require(set(map(type, numbers)) <= {int} and min(numbers, default=0) >= 0, "an id must be an integer from 0")
-        pieces = dict(zip(numbers, _checked_pieces(ids), strict=True))
-        _require(len(pieces) == len(ids), "two pieces have the same id")
-        unknown = ids.get(part["unk_token"])
-        _require(unknown is not None or not part["unk_token"], "unk_token is not in the vocab")
-    _require(pieces, "the vocab is empty")
-    fallback = ours or (part["byte_fallback"] and kind != "WordPiece")
-    marked = part.get("continuing_subword_prefix", "") or part.get("end_of_word_suffix", "")
-    _require(ours or not (fallback and marked), "byte_fallback with a prefix or suffix is not supported")
-    byte_ids = {b: ids[_byte_piece(b)] for b in range(256 * fallback) if _byte_piece(b) in ids}
-    _require(not boundary or 0x20 in byte_ids, "boundary_byte needs the piece <0x20>")
-    reserved = [*specials, *(pieces[id] for id in [*byte_ids.values(), unknown] if id is not None)]
-    ordinary, scores = dict(ids), dict(entries) if kind == "Unigram" else {}
+    prefix, suffix = part.get("continuing_subword_prefix", ""), part.get("end_of_word_suffix", "")
+    _require_text(prefix)
+    fallback = our_fallback or (part["byte_fallback"] and kind != "WordPiece")
+    unclear = fallback and (prefix or suffix) and not our_fallback
+    _require(not unclear, "byte_fallback with a subword prefix or suffix is not supported")
+    pieces, ordinary, unknown = _load_vocab(part)
+    byte_pieces = enumerate(map(_byte_piece, range(256 * fallback)))
+    byte_ids = {byte: ordinary.pop(piece) for byte, piece in byte_pieces if piece in ordinary}
+    _require(not boundary_byte or 0x20 in byte_ids, "boundary_byte needs the piece <0x20>")
+    reserved = {*specials, *(pieces[id] for id in [*byte_ids.values(), unknown] if id is not None)}
     for piece in reserved:
         ordinary.pop(piece, None)
     model: _Model
-    if kind == "Unigram":
-        lowest = Unigram({piece: scores.pop(piece) for piece in {*reserved} & scores.keys()}).scores
-        model = Unigram(scores)
-        model._unknown_score = min(chain(scores.values(), lowest.values())) - 10
-    elif kind == "WordPiece":
-        model = _FileWordPiece(ordinary, marked, part["max_input_chars_per_word"], part["unk_token"])
-    else:
+    if kind == "BPE":
         model = _load_bpe(part, ordinary)
         model._rare = frozenset(_checked_pieces(rare))
-    merged = model._parts if rare and isinstance(model, BPE) else {}
-    _require(all(piece in merged for piece in _checked_pieces(rare)), "a rare piece has no merge")
-    return {
-        "model": model,
-        "pieces": pieces,
+    elif kind == "WordPiece":
+        model = _FileWordPiece(
+            ordinary, prefix, part["max_input_chars_per_word"], part["unk_token"]
+        )
+    else:
+        scores = dict(part["vocab"])
+        unused = Unigram({piece: scores.pop(piece) for piece in reserved & scores.keys()})
+        model = (Unigram if exact_scores else _FileUnigram)(scores)
+        lowest = min(chain(model.scores.values(), unused.scores.values()))
+        model._unknown_score = _as_they_read(lowest) - 10
+    splittable = not rare or (isinstance(model, BPE) and model._rare <= model._parts.keys())
+    _require(splittable, "a rare piece has no merge to undo")
+    return {"model": model, "pieces": pieces, "ordinary": ordinary, "unknown": unknown} | {
         "byte_ids": byte_ids,
-        "unknown": unknown,
-        "boundary_byte": boundary,
-        "ordinary": ordinary,
+        "boundary_byte": boundary_byte,
         "fuse_unknown": part.get("fuse_unk", False),
     }
 
 
-def _last_stages(stages: Sequence[_Stage], model: _Model, has_fallback: bool) -> Iterator[_Stage]:
-    """Yield the stages that a file's BPE implies."""
+def _last_stages(pipeline: _Pipeline) -> Iterator[_Stage]:
+    """Yield the stages that a file's model implies."""
+    model, stages, pieces = pipeline.model, pipeline.stages, pipeline.ordinary
+    if isinstance(model, Unigram) and isinstance(stages[-1], _Metaspace):
+        stages[-1].endings = {piece[-2:] for piece in pieces}
     if not isinstance(model, _FileBPE) or model._prefix or model._suffix or model._whole:
         return
     # Falcon lacks some bytes and has no unknown token. Its ids are those of the text without them.
-    missing = set(_byte_alphabet()).difference(model._alphabet) if _TO_BYTE_LEVEL in stages else ()
-    if missing and not has_fallback:
-        table = dict.fromkeys(map(ord, missing))
-        yield _Rewrite(f"[{re.escape(''.join(sorted(missing)))}]", partial(_leave_out, table))
-    # Llama leaves a text as one word. If no piece can span a cut before ▁, words can be cached.
-    whole = not any(isinstance(stage, Split) for stage in stages) and "▁" in model._alphabet
-    if whole and not any("▁" in piece.lstrip("▁") for piece in model._alphabet):
-        yield Split("▁+[^▁]*|[^▁]+")
+    missing = "".join(char for char in _byte_alphabet() if char not in pieces)
+    if missing and _TO_BYTE_LEVEL in stages and pipeline.unknown is None and not pipeline.byte_ids:
+        yield _Rewrite(
+            f"[{re.escape(missing)}]", partial(_leave_out, str.maketrans("", "", missing))
+        )
+    # Llama leaves a text as one word, too long to cache. A cut that no piece spans changes no id.
+    if "▁" in pieces and not any(isinstance(stage, Split) for stage in stages):
+        by_letters = r"▁*+(?:[\p{L}\p{M}]+|[^▁\p{L}\p{M}]+)|▁+"
+        merged = [pair.replace(model._gap, "") for pair in model._ranks]
+        for rule in [by_letters] * (len(pipeline.byte_ids) == 256) + ["▁+[^▁]*|[^▁]+"]:
+            if all(map(_regex(rule, "".join(merged)).fullmatch, merged)):
+                yield Split(rule)
+                return
 
 
-def _leave_out(table: dict[int, None], text: str) -> str:
+def _leave_out(table: Mapping[int, int | None], text: str) -> str:
     if (kept := text.translate(table)) != text:
         warnings.warn("some bytes have no id in this vocabulary, and are left out", stacklevel=1)
     return kept
@@ -2426,7 +2560,9 @@ def _load_json(data: bytes) -> _Pipeline:
     fields = _load_model(model, [token["content"] for token in tokens if token["special"]])
     _load_added(tokens, fields["pieces"])
     normalizers = [s for c in _components(normalizer, "normalizers") for s in _load_normalizer(*c)]
-    rules = [s for c in _components(pre_tokenizer, "pretokenizers") for s in _load_pre_tokenizer(*c)]
+    rules = [
+        s for c in _components(pre_tokenizer, "pretokenizers") for s in _load_pre_tokenizer(*c)
+    ]
     _require(len(normalizers + rules) <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages")
 
     # A "normalized" token is looked for after normalization, and decodes as it looks then.
@@ -2440,20 +2576,25 @@ def _load_json(data: bytes) -> _Pipeline:
         if _FROM_BYTE_LEVEL in reading.rest and not is_spelled:
             respelled[piece] = _spell_bytes(text)
     found[True].pop("", None)
-    stages = [_Added(found[False]), *normalizers, *[_Added(found[True])] * bool(found[True]), *rules]
-    has_fallback = fields["unknown"] is not None or bool(fields["byte_ids"])
+    stages = [
+        _Added(found[False]),
+        *normalizers,
+        *[_Added(found[True])] * bool(found[True]),
+        *rules,
+    ]
     before, after, trim = _load_template(processor)
     known = all(type(id) is int and id in fields["pieces"] for id in before + after)
     _require(known, "the template has an id that is not in the vocab")
-    return _Pipeline(
+    pipeline = _Pipeline(
         **fields,
-        stages=[*stages, *_last_stages(stages, fields["model"], has_fallback)],
+        stages=stages,
         template=(before, after),
         special_ids={token["id"] for token in tokens if token["special"]},
         decoder=reading._replace(respelled=respelled),
         trim_spans=trim,
         source=data,
     )
+    return pipeline._replace(stages=[*stages, *_last_stages(pipeline)])
 
 
 class _RankedBPE(_FileBPE):
@@ -2461,16 +2602,15 @@ class _RankedBPE(_FileBPE):
 
     def __init__(self, ids: dict[str, int]) -> None:
         super().__init__([])
-        self._ids = self._whole = ids
-
-    def _ranker(self) -> Callable[[_Pair], int | None]:
-        return lambda pair: self._ids.get(pair[0] + pair[1]) if all(pair) else None
+        self._gap, self._ranks, self._whole = "", ids, ids
 
     @cached_property
     def merges(self) -> tuple[_Pair, ...]:
         """Every way to make a piece from two others, by the ids of the piece and of its left part."""
-        ids = self._ids
-        pairs = [(p[:i], p[i:]) for p in ids for i in range(len(p)) if p[:i] in ids and p[i:] in ids]
+        ids = self._ranks
+        pairs = [
+            (p[:i], p[i:]) for p in ids for i in range(len(p)) if p[:i] in ids and p[i:] in ids
+        ]
         return tuple(sorted(pairs, key=lambda pair: (ids[pair[0] + pair[1]], ids[pair[0]])))
 
 
@@ -2567,6 +2707,8 @@ def _describe_model(tok: Tokenizer) -> _Json:
     if isinstance(model, Unigram):
         # Reserved pieces score below any spelling of their text, or others would match that text.
         vocab = [[piece, model.scores.get(piece, model._unknown_score + 10)] for piece in tok.vocab]
+        if any(score != _as_they_read(score) for score in model.scores.values()):
+            part["tokenize_ref"] = {"exact_scores": True}
         return {"type": "Unigram", "unk_id": pipeline.unknown, **part, "vocab": vocab}
     part["unk_token"] = None if pipeline.unknown is None else _UNKNOWN
     if pipeline.byte_ids and (model._prefix or model._suffix):
@@ -2598,11 +2740,15 @@ def _describe_tokenizer(tok: Tokenizer) -> _Json:
         "special_tokens": {n: {"id": n, "ids": [id], "tokens": [n]} for n, id in specials.items()},
     }
     decoders = [*map(_describe, pipeline.decoder.rest), {"type": "Fuse"}]
-    decoders += [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] * pipeline.decoder.leading
+    decoders += [
+        {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+    ] * pipeline.decoder.leading
     decoders += [_describe(_Rewrite(r" \z", ""))] * pipeline.decoder.trailing  # Strip fails on ""
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     return {
-        "added_tokens": [{"id": id, "content": n, **flags, "special": True} for n, id in specials.items()],
+        "added_tokens": [
+            {"id": id, "content": n, **flags, "special": True} for n, id in specials.items()
+        ],
         "normalizer": sequence("normalizers", list(map(_describe, stages[:first_split]))),
         "pre_tokenizer": sequence("pretokenizers", list(map(_describe, stages[first_split:]))),
         "post_processor": template if before or after else None,
@@ -2639,7 +2785,9 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
     file = file | (json.loads(source) if source else _describe_tokenizer(tok)) | file
     kind = next(kind for kind in (BPE, WordPiece, Unigram) if isinstance(model, kind))
     file["model"]["type"] = kind.__name__
-    ours = (file["model"].pop("tokenize_ref", None) or {}) | {"rare": sorted(getattr(model, "_rare", ()))}
+    ours = (file["model"].pop("tokenize_ref", None) or {}) | {
+        "rare": sorted(getattr(model, "_rare", ()))
+    }
     if ours.get("byte_fallback"):
         warnings.warn(
             "tokenizer.json has no byte fallback for WordPiece or with end_of_word: other libraries "
@@ -2690,7 +2838,9 @@ def _with_joiners(line: str, tokens: Sequence[Token], joiner: str) -> str:
     cuts = {b.start for a, b in pairwise(tokens) if 0 < b.start < len(line) and a.end <= b.start}
     cuts = {i for i in cuts if not (line[i - 1].isspace() or line[i].isspace())}
     # Where the line itself has the joiner before a space, a cut keeps that from being deleted.
-    cuts |= {m.start() + max(1, len(joiner) - 1) for m in re.finditer(re.escape(joiner + " "), line)}
+    cuts |= {
+        m.start() + max(1, len(joiner) - 1) for m in re.finditer(re.escape(joiner + " "), line)
+    }
     return f"{joiner} ".join(line[i:j] for i, j in pairwise([0, *sorted(cuts), len(line)]))
 
 
@@ -2704,7 +2854,9 @@ def _table(rows: Sequence[Sequence[object]], left: int) -> str:
 def _train_command(files: list[str], output: str, encoding: str, **options: Any) -> None:
     def show(step: Step) -> None:
         if step.done * 100 // step.total != (step.done - 1) * 100 // step.total:
-            print(f"\rtraining: {step.done:,} of {step.total:,}", end="", file=sys.stderr, flush=True)
+            print(
+                f"\rtraining: {step.done:,} of {step.total:,}", end="", file=sys.stderr, flush=True
+            )
 
     def balanced() -> Counter[str]:
         counting = {k: options[k] for k in ("split", "normalize", "special_tokens") if k in options}
@@ -2725,11 +2877,19 @@ def _train_command(files: list[str], output: str, encoding: str, **options: Any)
 
 
 def _encode_command(
-    model: str, file: str, encoding: str, pieces: bool, joiner: str | None, seed: int | None, **options: Any
+    model: str,
+    file: str,
+    encoding: str,
+    pieces: bool,
+    joiner: str | None,
+    seed: int | None,
+    **options: Any,
 ) -> None:
     tok, options["rng"] = load(model), Random(seed)
     tok.encode("", **options)  # refuse bad options even if there is no input
-    _require(joiner is None or joiner.split() == [joiner], "--joiner cannot be empty or hold spaces")
+    _require(
+        joiner is None or joiner.split() == [joiner], "--joiner cannot be empty or hold spaces"
+    )
     for line in _lines(file, encoding):
         line = line.removesuffix("\n")
         if joiner:
@@ -2757,13 +2917,21 @@ def _compare_command(models: list[str], files: list[str], encoding: str) -> None
     def ratio(part: int, whole: int, style: str) -> str:
         return format(part / whole, style) if whole else "-"
 
-    _require("-" not in files or len(models) == files.count("-") == 1, "standard input can be read once")
+    _require(
+        "-" not in files or len(models) == files.count("-") == 1, "standard input can be read once"
+    )
     rows = ["tokenizer file tokens tokens/word bytes/token unknown fallback relative".split()]
     for model, tok in [(model, load(model)) for model in models]:
         texts = ((line.removesuffix("\n") for line in _lines(name, encoding)) for name in files)
         costs = [tok.measure(lines) for lines in texts]
         for name, (tokens, words, size, unknown, fallback, _) in zip(files, costs, strict=True):
-            row = [model, name, str(tokens), ratio(tokens, words, ".2f"), ratio(size, tokens, ".2f")]
+            row = [
+                model,
+                name,
+                str(tokens),
+                ratio(tokens, words, ".2f"),
+                ratio(size, tokens, ".2f"),
+            ]
             row += [ratio(unknown, tokens, ".2%"), ratio(fallback, tokens, ".2%")]
             rows.append([*row, ratio(tokens, costs[0].tokens, ".2f")])
     print(_table(rows, left=2))
@@ -2860,7 +3028,7 @@ def _spelling(tok: Tokenizer, text: str, **options: Any) -> str:
 
 
 def _demo() -> None:
-    sentence = "Don't pay $3,500, \"she\" said."
+    sentence = 'Don\'t pay $3,500, "she" said.'
     print(f"1. Pre-tokenization cuts text into words (␣ is a space): {sentence}\n")
     rules = {rule: pre_tokenize(sentence, rule) for rule in ("whitespace", "treebank", "words")}
     print(_table([(r, " ".join(_visible(w[0]) for w in words)) for r, words in rules.items()], 2))
@@ -2893,7 +3061,9 @@ def _demo() -> None:
             rows.append(("" if i else word, name, _spelling(tok, word), len(ids), tok.decode(ids)))
     print(_table(rows, 5))
 
-    print(f"\n4. BPE spells newest as {_spelling(bpe, 'newest')}. With dropout 0.2, 100 draws give:\n")
+    print(
+        f"\n4. BPE spells newest as {_spelling(bpe, 'newest')}. With dropout 0.2, 100 draws give:\n"
+    )
     rng = Random(0)
     draws = Counter(_spelling(bpe, "newest", dropout=0.2, rng=rng) for _ in range(100))
     print(_table(draws.most_common(), 1))
@@ -2906,7 +3076,11 @@ def _demo_training() -> None:
     path = Path(__file__).with_name("corpus.txt")
     text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
     source = "corpus.txt" if 10_000 < len(text) < 100_000 else "this module's own text"
-    lines = text.splitlines(True) if source == "corpus.txt" else inspect.getsource(sys.modules[__name__]).splitlines(True)
+    lines = (
+        text.splitlines(True)
+        if source == "corpus.txt"
+        else inspect.getsource(sys.modules[__name__]).splitlines(True)
+    )
     held_out, training = lines[::10], [line for i, line in enumerate(lines) if i % 10]
     print(f"\n5. Each learns 1,500 ids from {source}, with every tenth line held out.\n")
     rows: list[Sequence[object]] = [("algorithm", "held-out tokens", "tokens/word", "byte pieces")]
