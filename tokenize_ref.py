@@ -106,11 +106,10 @@ def _require_text(text: str) -> None:
         raise TokenizerError(f"a lone surrogate is not text: {where}") from None
 
 
-def _listed(name: str, value: _T | Sequence[_T]) -> list[_T]:
+def _listed(name: str, value: Any) -> list[Any]:
     """Read an option that is one item or several. A set is refused, since it has no order."""
     _require(not isinstance(value, set | frozenset), f"{name} needs an order, and a set has none")
-    several = isinstance(value, Iterable) and not isinstance(value, str)
-    return list(value) if several else [value]  # type: ignore[arg-type, list-item]
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 # 1. Patterns --------------------------------------------------------------------------------------
@@ -249,7 +248,7 @@ def _compile(pattern: str, size: int = 0x10000) -> re.Pattern[str]:
 
 
 def _regex(pattern: str, text: str) -> re.Pattern[str]:
-    """Compile `pattern` for `text`. Ranges above U+FFFF slow `re` fourfold, and few texts go there."""
+    """Compile `pattern` for `text`. Ranges above U+FFFF slow `re`, and few texts need them."""
     if text.isascii() or len(text.encode("utf-16-le", "surrogatepass")) == 2 * len(text):
         return _compile(pattern)
     return _compile(pattern, 0x110000)
@@ -330,7 +329,7 @@ def _lowercase(text: str) -> str:
 def _normal_form(form: Any, text: str) -> str:
     """Return unicodedata.normalize(form, text), which is quadratic in a long unsorted run of marks.
 
-    Every form begins by decomposing the marks and sorting them, so doing that first changes nothing.
+    Every form begins by decomposing and sorting the marks, so doing that first changes nothing.
     """
 
     def sort(run: re.Match[str]) -> str:
@@ -1433,10 +1432,10 @@ def _unmarking(model: _Model, drops_whitespace: bool) -> Iterator[_Rewrite]:
 def _weighted_texts(corpus: _Corpus) -> Iterator[tuple[str, int]]:
     """Yield each string of a corpus with its count, which is 1 unless the corpus is a mapping."""
     _require(isinstance(corpus, Iterable), f"a corpus must be text, not {type(corpus).__name__}")
-    counted = isinstance(corpus, Mapping)
+    counts = corpus if isinstance(corpus, Mapping) else None
     for text in [corpus] if isinstance(corpus, str | bytes) else corpus:
         _require_text(text)
-        count = corpus[text] if counted else 1  # type: ignore[index]
+        count = counts[text] if counts else 1
         if type(count) is not int or count < 1:
             _require_count(f"the count of {reprlib.repr(text)}", count, 1)
         yield text, count
@@ -1797,7 +1796,11 @@ def count_words(
     Counter({'to': 2, 'be': 2, 'or': 1, 'not': 1})
     """
     specials, (*splits, last) = _special_tokens(special_tokens), _splits(split)
-    early = [_Specials(specials)] * bool(specials) + [*_normalizers(normalize), *splits]
+    early: list[_Stage] = [
+        *[_Specials(specials)] * bool(specials),
+        *_normalizers(normalize),
+        *splits,
+    ]
     if isinstance(corpus, Mapping):
         return Counter({word: count for word, count in _weighted_texts(corpus) if word})
     texts: Iterable[str] = map(operator.itemgetter(0), _weighted_texts(corpus))
@@ -1937,11 +1940,13 @@ def train(
     splits, specials = _splits(split), list(_special_tokens(special_tokens))
     options: dict[str, Any] = {"split": splits, "special_tokens": specials}
     options["normalize"] = _listed("normalize", normalize)
-    around = partial(
-        Tokenizer, template=template, byte_fallback=byte_fallback, byte_level=byte_level, **options
-    )
-    blanks = {"bpe": BPE([], end_of_word=end_of_word), "wordpiece": WordPiece([])}
-    blank = around(blanks.get(algorithm, Unigram({})))  # type: ignore[arg-type]
+    more: dict[str, Any] = {"template": template, "byte_fallback": byte_fallback}
+
+    def around(model: _Model) -> Tokenizer:
+        return Tokenizer(model, byte_level=byte_level, **options, **more)
+
+    models: dict[str, _Model] = {"bpe": BPE([], end_of_word=end_of_word), "unigram": Unigram({})}
+    blank = around(models.get(algorithm, WordPiece([])))
     prefix, suffix = blank.model._prefix, blank.model._suffix
 
     words: Mapping[str, int] = count_words(corpus, **options)
@@ -2008,15 +2013,14 @@ def _options(part: Any, **expected: Any) -> list[Any]:
     None leaves the check to the caller. null counts as absent.
     """
     _require(isinstance(part, dict), f"expected a JSON object, not {reprlib.repr(part)}")
-    name, values = reprlib.repr(part.get("type", part)), []
+    name, values = reprlib.repr(part.get("type", part)), list[Any]()
     for key in part.keys() - expected.keys() - {"type"}:
         raise TokenizerError(f"unsupported option {key!r} in {name}")
     for key, default in expected.items():
         kind = default if isinstance(default, type) else type(default)
         values.append(default if part.get(key) is None else part[key])
-        if default is not None and (
-            type(values[-1]) is not kind or (kind is int and values[-1] < 0)
-        ):
+        negative = type(values[-1]) is int and values[-1] < 0
+        if default is not None and (negative or type(values[-1]) is not kind):
             raise TokenizerError(f"{name} needs a valid {key!r} ({kind.__name__})")
     return values
 
@@ -2221,7 +2225,8 @@ def _load_normalizer(kind: str, part: _Json) -> list[_Rewrite]:
             )
         case "Strip":
             left, right = _options(part, strip_left=bool, strip_right=bool)
-            return [_Rewrite(r"\A\s+", "")] * left + [_Rewrite(r"(?<!\s)\s++\z", "")] * right
+            sides = [r"\A\s+"] * left + [r"(?<!\s)\s++\z"] * right
+            return [_Rewrite(side, "") for side in sides]
         case "Replace":
             return [_replacement(part)]
         case "Prepend":
@@ -2314,7 +2319,7 @@ def _load_decoder(decoder: Any) -> _Decoder:
             c = _pattern({"String": char})
             both = [_Rewrite(rf"\A{c}{{,{start}}}", ""), _Rewrite(rf"{c}{{,{stop}}}\z", "")]
         elif kind == "BPEDecoder":
-            both, ends = [_literal(*_options(part, suffix="</w>"), " ")], (" ", 0, 1)
+            both, ends = [_literal(_options(part, suffix="</w>")[0], " ")], (" ", 0, 1)
         elif kind == "Metaspace":
             mark, scheme, _ = _metaspace(part)
             first += [_Rewrite(rf"\A{re.escape(mark)}", "")] * (scheme != "never")
@@ -2411,7 +2416,9 @@ class _FileUnigram(Unigram):
 
 
 def _load_bpe(part: _Json, ordinary: dict[str, int]) -> _FileBPE:
-    merges = [merge.split(" ") if type(merge) is str else merge for merge in part["merges"]]
+    merges: list[Any] = [
+        merge.split(" ") if type(merge) is str else merge for merge in part["merges"]
+    ]
     model = _FileBPE(merges, alphabet=ordinary, end_of_word=part["end_of_word_suffix"] or None)
     model._prefix = prefix = part["continuing_subword_prefix"]
     model._whole = ordinary if part["ignore_merges"] else ()
@@ -2606,7 +2613,7 @@ class _RankedBPE(_FileBPE):
 
     @cached_property
     def merges(self) -> tuple[_Pair, ...]:
-        """Every way to make a piece from two others, by the ids of the piece and of its left part."""
+        """Every way to make a piece from two others, by its id and then its left part's."""
         ids = self._ranks
         pairs = [
             (p[:i], p[i:]) for p in ids for i in range(len(p)) if p[:i] in ids and p[i:] in ids
@@ -2790,8 +2797,8 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
     }
     if ours.get("byte_fallback"):
         warnings.warn(
-            "tokenizer.json has no byte fallback for WordPiece or with end_of_word: other libraries "
-            "will give other ids for any word that needs a byte piece",
+            "tokenizer.json has no byte fallback for WordPiece or with end_of_word: other "
+            "libraries will give other ids for any word that needs a byte piece",
             stacklevel=2,
         )
     if ours["rare"]:

@@ -13,6 +13,7 @@ import gc
 import inspect
 import io
 import json
+import multiprocessing
 import os
 import pickle
 import random
@@ -22,7 +23,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 import unicodedata
 import warnings
 from collections import Counter
@@ -627,18 +627,27 @@ def memory():
 
 
 def grow(title, work, small, large):
-    """Print how time and peak memory grow from one input to another ten times its size."""
-    times, peaks = [], []
-    for text in small, large:
-        start = time.perf_counter()
-        work(text)
-        times.append(time.perf_counter() - start)
-        tracemalloc.start()
-        work(text)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    growth = f"time x{times[1] / times[0]:.1f}, memory x{peaks[1] / peaks[0]:.1f}"
-    print(f"{title:44}{times[1]:7.2f} s {peaks[1] / 1e6:5.0f} MB   {growth}", flush=True)
+    """Print the time and the added peak memory for an input, and for one of ten times its size."""
+
+    def measure(argument, results):
+        def kilobytes(field):
+            return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+        before, start = kilobytes("VmRSS"), time.perf_counter()
+        work(argument)
+        results.put((time.perf_counter() - start, (kilobytes("VmHWM") - before) * 1024 / 1e6))
+
+    fork, figures = multiprocessing.get_context("fork"), []
+    for argument in small, large:
+        results = fork.SimpleQueue()
+        process = fork.Process(target=measure, args=(argument, results))
+        process.start()
+        process.join()
+        if process.exitcode:
+            sys.exit(f"{title} failed")
+        figures.append(results.get())
+    shown = "  ".join(f"{seconds:6.2f} s {megabytes:4.0f} MB" for seconds, megabytes in figures)
+    print(f"{title:42}{shown}   time x{figures[1][0] / figures[0][0]:.1f}", flush=True)
 
 
 def growth():
