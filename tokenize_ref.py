@@ -2217,12 +2217,9 @@ def _load_normalizer(kind: str, part: _Json) -> list[_Rewrite]:
                 strip_accents=part.get("lowercase") is not False,
             )
             controls = _Rewrite(r"[\p{Cf}\p{Co}\ufffd[^\P{Cc}\t\n\r]]", "")
-            return (
-                [controls, _Rewrite(r"[^\S ]", " ")] * clean
-                + [_Rewrite(_BERT_HAN, _pad_han)] * han
-                + _NORMALIZERS["strip_accents"] * strip
-                + _NORMALIZERS["lowercase"] * lower
-            )
+            rewrites = [controls, _Rewrite(r"[^\S ]", " ")] if clean else []
+            rewrites += [_Rewrite(_BERT_HAN, _pad_han)] * han
+            return rewrites + _normalizers(["strip_accents"] * strip + ["lowercase"] * lower)
         case "Strip":
             left, right = _options(part, strip_left=bool, strip_right=bool)
             sides = [r"\A\s+"] * left + [r"(?<!\s)\s++\z"] * right
@@ -2827,8 +2824,7 @@ def _lines(name: str, encoding: str) -> Iterator[str]:
     with _about("standard input" if name == "-" else name):
         try:
             with open(0 if name == "-" else name, encoding=encoding, newline="\n") as stream:
-                for number, line in enumerate(stream):
-                    line = line if number else line.removeprefix("\ufeff")
+                for line in filter(None, chain([stream.readline().removeprefix("\ufeff")], stream)):
                     yield line[:-2] + "\n" if line.endswith("\r\n") else line
         except (UnicodeError, LookupError) as error:
             advice = f"cannot be read as {encoding}; name its encoding with --encoding ({error})"
@@ -2949,7 +2945,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
 
 
-def _parser() -> _Parser:
+def _parse(arguments: list[str]) -> argparse.Namespace:
     about = "Train and apply subword tokenizers. With no command, run a demo."
     parser = _Parser(prog="tokenize-ref", description=about, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=__version__)
@@ -2997,7 +2993,9 @@ def _parser() -> _Parser:
     command("decode", _decode_command, "print the text of each line of ids, less the template")
     add = command("compare", _compare_command, "tabulate what each file costs").add_argument
     add("-m", "--model", dest="models", metavar="MODEL", action="append", required=True)
-    return parser
+    if arguments and arguments[0] in commands.choices:  # flags may stand between MODEL and FILE
+        return commands.choices[arguments[0]].parse_intermixed_args(arguments[1:])
+    return parser.parse_args(arguments)
 
 
 def _main() -> int:
@@ -3006,7 +3004,7 @@ def _main() -> int:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for the demo and the help
-        options = vars(_parser().parse_args())
+        options = vars(_parse(sys.argv[1:]))
         if options["run"] is not _demo:
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.showwarning = complain  # type: ignore[assignment]
