@@ -167,7 +167,7 @@ def test_patterns_mean_what_they_do_in_tokenizer_json(pattern, text, matches):
 @each(
     "pattern",
     r"\p{Han} (a)\1 [[:alpha:]] [a&&b] (?i)a (?P<n>a) (?i:é) (?i:ss) \xff \ud800 \R ( ) [a *a a\ "
-    r"[z-a] (?<=a+) a{2,1} a{99999} (?=a)*".split()
+    r"[z-a] (?<=a+) a{2,1} a{99999} (?=a)* (?<!\za)".split()
     + ["(" * 2000, "a" * 5001],
     ids=lambda pattern: pattern[:12],
 )
@@ -630,6 +630,11 @@ def test_tokenizers_pickle_and_threads_share_them(algorithm):
         assert list(pool.map(pickle.loads(pickle.dumps(tok)).encode, texts)) == expected
     with pytest.raises(TypeError):
         tok.vocab["new"] = 0
+
+
+def test_a_model_with_a_very_long_piece_pickles_after_use():
+    tok = tr.Tokenizer(tr.WordPiece(["a" * 5000]))
+    assert tok.encode("a" * 5000) == pickle.loads(pickle.dumps(tok)).encode("a" * 5000) == [257]
 
 
 def test_measure_counts_what_a_text_costs():

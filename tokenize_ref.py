@@ -39,8 +39,6 @@ import codecs
 import copy
 import hashlib
 import heapq
-import inspect
-import io
 import json
 import math
 import operator
@@ -165,7 +163,9 @@ class _Translator:
                 edge = f"(?<={w})(?!{w})|(?<!{w})(?={w})"
                 output += f"(?={edge})" if mark == r"\b" else f"(?!{edge})"
             elif mark := self.take(r"\(\?<?[=!]"):
-                output += mark + self.group(fold)
+                start, output = self.rest, output + mark + self.group(fold)
+                if "<" in mark and re.search(r"\\z|\(\?[=!]", start.removesuffix(self.rest)):
+                    raise re.error("a lookbehind cannot look ahead")
             else:
                 atom = self.atom(fold)
                 while times := self.take(r"[?*+][?+]?|\{\d{1,4}}|\{(?!,})\d{,4},\d{,4}}\??"):
@@ -827,7 +827,7 @@ _Progress = Callable[[Step], object]
 class _Tally:
     """A corpus as symbols, with counts that are kept exact through merges and never redone.
 
-    Each distinct word is stored once, in one linked list like that of `BPE._merge`, and weighs as
+    Each distinct word is stored once, in one linked list like that of `_merge_by_heap`, and weighs as
     much as its count. "" stands between words and for a symbol outside the alphabet. Overlapping
     pairs all count: "aaa" holds (a, a) twice.
     """
@@ -954,9 +954,12 @@ class _Trie(Generic[_T]):
     that pass through it, so a large vocabulary is ready at once.
     """
 
-    def __init__(self, pieces: Iterable[str], value: Callable[[str], _T]) -> None:
-        self.value = value
+    def __init__(self, pieces: Collection[str], value: Callable[[str], _T]) -> None:
+        self.pieces, self.value = pieces, value
         self.root = self._node(pieces, 0, [])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Trie, (self.pieces, self.value)  # the nodes can be too deep to pickle
 
     def _node(self, pieces: Iterable[str], depth: int, found: list[Any]) -> dict[str, Any]:
         node: dict[str, Any] = {"": found}
@@ -1011,7 +1014,7 @@ class WordPiece:
         prefix = self._prefix
         first = [piece for piece in self._pieces if not (prefix and piece.startswith(prefix))]
         later = [piece.removeprefix(prefix) for piece in self._pieces if piece.startswith(prefix)]
-        return _Trie(first, str), _Trie(filter(None, later), prefix.__add__)
+        return _Trie(first, str), _Trie(list(filter(None, later)), prefix.__add__)
 
     def segment(self, word: str) -> list[str]:
         """Return the pieces of `word`."""
@@ -1602,10 +1605,9 @@ class Tokenizer:
         before, after = self._pipeline.template if add_special_tokens else ((), ())
         if max_length is None:
             return before, after, None
-        _require_count(
-            "max_length, which counts the template,", max_length, len(before) + len(after)
-        )
-        return before, after, max_length - len(before) - len(after)
+        least = len(before) + len(after)
+        _require_count("max_length, which counts the template,", max_length, least)
+        return before, after, max_length - least
 
     def _sampler(
         self, dropout: float, alpha: float | None, rng: Random | None
@@ -1629,10 +1631,7 @@ class Tokenizer:
         """
         stages = self._pipeline.stages
         placed = [getattr(stage, "needs_spans", False) for stage in stages]
-        early = max(
-            (i + 1 for i, s in enumerate(stages) if placed[i] or isinstance(s, _Specials)),
-            default=0,
-        )
+        early = 1 + max(i for i, s in enumerate(stages) if placed[i] or isinstance(s, _Specials))
         word_ids = partial(self._word_ids, self.model.segment)
         return early, any(placed), _cached(stages[early:], word_ids)
 
@@ -2855,11 +2854,13 @@ def _table(rows: Sequence[Sequence[object]], left: int) -> str:
 
 
 def _train_command(files: list[str], output: str, encoding: str, **options: Any) -> None:
-    def show(step: Step) -> None:
-        if step.done * 100 // step.total != (step.done - 1) * 100 // step.total:
-            print(
-                f"\rtraining: {step.done:,} of {step.total:,}", end="", file=sys.stderr, flush=True
-            )
+    def show(text: str) -> None:
+        if sys.stderr.isatty():
+            print(f"\r{text:40}\r", end="", file=sys.stderr, flush=True)
+
+    def progress(step: Step) -> None:
+        if step.done % (step.total // 100 or 1) == 0:
+            show(f"training: {step.done:,} of {step.total:,}")
 
     def balanced() -> Counter[str]:
         counting = {k: options[k] for k in ("split", "normalize", "special_tokens") if k in options}
@@ -2868,31 +2869,20 @@ def _train_command(files: list[str], output: str, encoding: str, **options: Any)
 
     with _draft(output) as (_, target):  # fail now, rather than after training
         _require(target not in [Path(name).resolve() for name in files], "it is also an input file")
-    temperature, on_terminal = options.pop("temperature", None), sys.stderr.isatty()
+    temperature = options.pop("temperature", None)
     lines = (line for name in files for line in _lines(name, encoding))
     try:
-        print("counting words", end="", file=sys.stderr, flush=True) if on_terminal else None
-        corpus = lines if temperature is None else balanced()
-        tok = train(corpus, progress=show if on_terminal else None, **options)
+        show("counting words")
+        tok = train(lines if temperature is None else balanced(), progress=progress, **options)
     finally:
-        print(file=sys.stderr) if on_terminal else None
+        show("")
     save(tok, output)
 
 
-def _encode_command(
-    model: str,
-    file: str,
-    encoding: str,
-    pieces: bool,
-    joiner: str | None,
-    seed: int | None,
-    **options: Any,
-) -> None:
-    tok, options["rng"] = load(model), Random(seed)
+def _encode_command(model: str, file: str, encoding: str, joiner: str, **options: Any) -> None:
+    tok, pieces, options["rng"] = load(model), options.pop("pieces"), Random(options.pop("seed"))
     tok.encode("", **options)  # refuse bad options even if there is no input
-    _require(
-        joiner is None or joiner.split() == [joiner], "--joiner cannot be empty or hold spaces"
-    )
+    _require(joiner is None or joiner.split() == [joiner], "--joiner must be one visible mark")
     for line in _lines(file, encoding):
         line = line.removesuffix("\n")
         if joiner:
@@ -3002,11 +2992,11 @@ def _main() -> int:
     def complain(message: object, *_: object) -> None:
         print("tokenize-ref:", *str(message).splitlines(), file=sys.stderr)
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for the demo and the help
-        options = vars(_parse(sys.argv[1:]))
-        if options["run"] is not _demo:
-            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    reconfigure = getattr(sys.stdout, "reconfigure", dict)  # an IDE's console may not have it
+    reconfigure(errors="backslashreplace")  # the demo and the help are for any console
+    options = vars(_parse(sys.argv[1:]))
+    if options["run"] is not _demo:
+        reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.showwarning = complain  # type: ignore[assignment]
     try:
         options.pop("run")(**options)
@@ -3077,25 +3067,22 @@ def _demo() -> None:
 
 
 def _demo_training() -> None:
-    """Train on corpus.txt, or on this module's docstrings if the module travels without it."""
+    """Train on corpus.txt, or on the module itself if that is missing or is no demo's corpus."""
     path = Path(__file__).with_name("corpus.txt")
-    text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
-    source = "corpus.txt" if 10_000 < len(text) < 100_000 else "this module's own text"
-    lines = (
-        text.splitlines(True)
-        if source == "corpus.txt"
-        else inspect.getsource(sys.modules[__name__]).splitlines(True)
-    )
+    if not (path.is_file() and 15_000 < path.stat().st_size < 100_000):
+        path = Path(__file__)
+    lines = path.read_text("utf-8-sig", "replace").splitlines(keepends=True)
     held_out, training = lines[::10], [line for i, line in enumerate(lines) if i % 10]
-    print(f"\n5. Each learns 1,500 ids from {source}, with every tenth line held out.\n")
+    size = 800 + 2 * len(set("".join(training)))  # WordPiece's alphabet has two forms of each
+    print(f"\n5. Each learns {size:,} ids from {path.name}, with every tenth line held out.\n")
     rows: list[Sequence[object]] = [("algorithm", "held-out tokens", "tokens/word", "byte pieces")]
     for algorithm in "bpe", "wordpiece", "unigram":
         steps: list[Step] = []
-        cost = train(training, algorithm, vocab_size=1500, progress=steps.append).measure(held_out)
+        cost = train(training, algorithm, vocab_size=size, progress=steps.append).measure(held_out)
         rows.append((algorithm, cost.tokens, f"{cost.fertility:.2f}", cost.fallback))
     print(_table(rows, 1))
-    print("\nUnigram's log-likelihood falls as each round prunes a quarter of its pieces:")
-    print(" ".join(f"{step.score:,.0f}" for step in steps))
+    print("\nUnigram's log-likelihood by round. EM raises it, and pruning a quarter lowers it:")
+    print("  ".join(f"{step.score:,.0f}" for step in steps))
 
 
 if __name__ == "__main__":
