@@ -340,7 +340,8 @@ def slow_merges(counts, score, prefix="", suffix=""):
 
 def test_bpe_learns_the_merges_of_the_toy_corpus():
     tok = tr.train(TOY, vocab_size=24, end_of_word="</w>", **PLAIN)
-    expected = "e s,es t</w>,l o,e w,ew est</w>,n ewest</w>,lo w</w>,d est</w>,i dest</w>,w idest</w>,e r</w>,lo w"
+    expected = "e s,es t</w>,l o,e w,ew est</w>,n ewest</w>,lo w</w>,d est</w>,i dest</w>,"
+    expected += "w idest</w>,e r</w>,lo w"
     assert list(map(" ".join, tok.model.merges)) == expected.split(",")
     assert list(tok.vocab)[:13] == "<unk> d e i l n o r</w> s t</w> w w</w> es".split()
     assert pieces(tok, "newest lowest café") == ["newest</w>", "low", "est</w>"] + ["<unk>"] * 4
@@ -468,6 +469,13 @@ def test_samples_come_in_proportion_to_probability_raised_to_alpha(alpha):
     draws = Counter(tuple(model.segment("abab", alpha=alpha, rng=rng)) for _ in range(4000))
     for spelling, weight in weights.items():
         assert draws[spelling] / 4000 == pytest.approx(weight / sum(weights.values()), abs=0.025)
+
+
+def test_a_sample_uses_no_unknown_character_without_need():
+    model, rng = tr.Unigram({"ab": -1}), Random(0)
+    assert {tuple(model.segment("abxab", alpha=0, rng=rng)) for _ in range(50)} == {
+        ("ab", "x", "ab")
+    }
 
 
 @each("scale", [1, 1e-12], ids=["plain", "rescaled"])
@@ -648,6 +656,7 @@ def test_restrict_undoes_the_first_merge_of_a_rare_piece_recursively(tmp_path):
     narrow = tok.restrict(["ab", "ab", "abcd", "bc", "bc"], 2)
     assert [t[1:] for t in narrow.tokenize("abcd")] == [("ab", 0, 2), ("c", 2, 3), ("d", 3, 4)]
     assert narrow.vocab == tok.vocab and pieces(tok, "abcd") == ["abcd"]
+    assert pieces(tr.Tokenizer(narrow.model, special_tokens=["bc"]), "abcd") == ["ab", "c", "d"]
     with pytest.warns(UserWarning, match="other libraries ignore restrict"):
         tr.save(narrow, tmp_path / "narrow.json")
     assert_same(narrow, tr.load(tmp_path / "narrow.json"), ["abcd abc bc"])
@@ -669,6 +678,7 @@ def test_restrict_undoes_the_first_merge_of_a_rare_piece_recursively(tmp_path):
         (lambda: list(trained("bpe").decode_stream([-1])), "id -1"),
         (lambda: trained("bpe").decode([1.0]), "integers"),
         (lambda: tr.BPE(["ab"]), "pair"),
+        (lambda: tr.BPE({("a", "b")}), "order"),
         (lambda: tr.WordPiece(["a", ""]), "non-empty"),
         (lambda: tr.Unigram({"a": math.nan}), "finite"),
         (lambda: tr.Split("a", "glued"), "behavior"),
@@ -757,6 +767,7 @@ def test_balance_refuses_what_it_cannot_weigh(counts, temperature):
         ({"algorithm": "wordpiece", "end_of_word": "_"}, "end_of_word"),
         ({"algorithm": "unigram", "keep_marks": True}, "keep_marks"),
         ({"keep_marks": True, "coverage": 0.9}, "keep_marks"),
+        ({"keep_marks": True, "split": "gpt2"}, "rule that keeps marks"),
         ({"special_tokens": ["x"]}, "two characters"),
         ({"special_tokens": ["<s>", "<s>"]}, "twice"),
         ({"special_tokens": {"<s>"}}, "order"),
@@ -966,6 +977,14 @@ def test_a_file_with_no_way_to_write_a_character_warns(load):
         assert pieces(load(model=model, normalizer=part("ByteLevel")), "a\4b") == ["ab"]
 
 
+def test_a_loaded_model_in_a_new_tokenizer_leaves_the_files_options_behind(load):
+    model = part("WordPiece", vocab={"?": 0, "a": 1}, unk_token="?", max_input_chars_per_word=2)
+    tok = tr.Tokenizer(load(model=model).model)
+    assert tok.decode(tok.encode("aaaa")) == "aaaa"
+    with refused("prefix"):
+        tr.Tokenizer(load(model=model | {"continuing_subword_prefix": "+"}).model)
+
+
 def test_added_tokens_follow_their_flags(load):
     tokens = [added("<s>", special=True), added("<m>", lstrip=True, rstrip=True)]
     tokens += [added("ID", single_word=True), added("Low", normalized=True)]
@@ -1113,13 +1132,16 @@ def test_ties_between_hand_made_scores_survive_saving(tmp_path):
         assert_same(tok, reloaded(tok, tmp_path), ["x" + "a" * n for n in range(20)])
 
 
-FORMAT_1 = """{"version": "1.0", "pre_tokenizer": {"type": "Split", "pattern": {"Regex": "\\\\S+"},
-"behavior": "Removed", "invert": true}, "decoder": {"type": "Sequence", "decoders": [{"type":
-"Replace", "pattern": {"Regex": "(?<=[\\\\s\\\\S])_\\\\z"}, "content": " "}, {"type": "ByteFallback"},
-{"type": "Fuse"}, {"type": "Replace", "pattern": {"Regex": " \\\\z"}, "content": ""}]}, "model": {
-"type": "BPE", "byte_fallback": true, "end_of_word_suffix": "_", "merges": [["a", "b_"]], "vocab": {
-"<0x20>": 0, "<0x78>": 1, "a": 2, "b_": 3, "ab_": 4}, "tokenize_ref": {"byte_fallback": true,
-"boundary_byte": true, "exact_scores": false, "rare": ["ab_"]}}}"""
+FORMAT_1 = r"""{"version": "1.0",
+"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "\\S+"}, "behavior": "Removed",
+    "invert": true},
+"decoder": {"type": "Sequence", "decoders": [
+    {"type": "Replace", "pattern": {"Regex": "(?<=[\\s\\S])_\\z"}, "content": " "},
+    {"type": "ByteFallback"}, {"type": "Fuse"},
+    {"type": "Replace", "pattern": {"Regex": " \\z"}, "content": ""}]},
+"model": {"type": "BPE", "byte_fallback": true, "end_of_word_suffix": "_", "merges": [["a", "b_"]],
+    "vocab": {"<0x20>": 0, "<0x78>": 1, "a": 2, "b_": 3, "ab_": 4},
+    "tokenize_ref": {"byte_fallback": true, "boundary_byte": true, "rare": ["ab_"]}}}"""
 
 
 def test_our_own_keys_in_the_first_format_keep_their_meaning(tmp_path):
@@ -1231,6 +1253,7 @@ def test_train_takes_the_options_and_compare_tabulates_the_cost(tmp_path):
         ("train text -o text --vocab-size 300", "also an input"),
         ("train text -o m.json --vocab-size 3", "too small"),
         ("train text", "required"),
+        ("train text/inside -o new --vocab-size 300", "text/inside"),
     ],
 )
 def test_a_mistake_is_one_line_and_harms_no_file(folder, arguments, cause):
@@ -1239,6 +1262,11 @@ def test_a_mistake_is_one_line_and_harms_no_file(folder, arguments, cause):
     [line] = result.stderr.decode().splitlines()
     assert result.returncode and re.search(cause, line)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_compare_reads_a_pipe_once_for_all_models(folder):
+    table = run("compare", "-m", "m.json", "-m", "m.json", "-", stdin=b"a\n" * 1500, cwd=folder)
+    assert [row.split()[2] for row in table.stdout.splitlines()] == [b"tokens", b"1500", b"1500"]
 
 
 def test_a_closed_pipe_is_quiet(folder):

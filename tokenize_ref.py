@@ -692,7 +692,7 @@ class BPE:
         alphabet: Iterable[str] = (),
         end_of_word: str | None = None,
     ) -> None:
-        listed = list(merges)
+        listed = _listed("merges", merges)
         paired = set(map(type, listed)) <= {tuple, list} and set(map(len, listed)) <= {2}
         _require(paired, "each merge must be a pair of pieces, such as ('e', 's')")
         _checked_pieces(chain.from_iterable(listed))
@@ -703,10 +703,8 @@ class BPE:
     @cached_property
     def merges(self) -> tuple[_Pair, ...]:
         """The merges, by rank."""
-        return tuple(
-            pair.partition(self._gap)[::2]
-            for pair in sorted(self._ranks, key=self._ranks.__getitem__)
-        )
+        ranked = sorted(self._ranks, key=self._ranks.__getitem__)
+        return tuple(pair.partition(self._gap)[::2] for pair in ranked)
 
     @cached_property
     def pieces(self) -> tuple[str, ...]:
@@ -795,12 +793,11 @@ class BPE:
                 heapq.heappush(heap, dropped.pop())
         return list(filter(None, symbols))
 
-    def _without(self, banned: Container[str]) -> "BPE":
-        merges = [
-            pair for pair in self.merges if not any(p in banned for p in (*pair, "".join(pair)))
-        ]
-        alphabet = [piece for piece in self.pieces if piece not in banned]
-        return BPE(merges, alphabet=alphabet, end_of_word=self._suffix or None)
+    def _without(self, banned: set[str]) -> "BPE":
+        merges = [pair for pair in self.merges if banned.isdisjoint([*pair, "".join(pair)])]
+        model = BPE(merges, alphabet={*self.pieces} - banned, end_of_word=self._suffix or None)
+        model._rare = self._rare.intersection(model._parts)
+        return model
 
 
 def _require_sampling(dropout: float, alpha: float | None, rng: Random | None) -> None:
@@ -827,9 +824,9 @@ _Progress = Callable[[Step], object]
 class _Tally:
     """A corpus as symbols, with counts that are kept exact through merges and never redone.
 
-    Each distinct word is stored once, in one linked list like that of `_merge_by_heap`, and weighs as
-    much as its count. "" stands between words and for a symbol outside the alphabet. Overlapping
-    pairs all count: "aaa" holds (a, a) twice.
+    Each distinct word is stored once, in one linked list like that of `_merge_by_heap`, and weighs
+    as much as its count. "" stands between words and for a symbol outside the alphabet.
+    Overlapping pairs all count: "aaa" holds (a, a) twice.
     """
 
     def __init__(
@@ -874,7 +871,7 @@ class _Tally:
                 total += weights[i]
         moves = [((right, s), (merged, s), places) for s, places in following.items() if s]
         moves += [((s, left), (s, merged), places) for s, places in preceding.items() if s]
-        changed = {(left, right)}
+        changed = {(left, right)}  # `merged` is new, since a text can be merged in only one way
         for old, new, places in moves:
             self.places[new] = places
             self.pair_counts[new] = sum(map(weights.__getitem__, places))
@@ -915,7 +912,12 @@ def _learn_merges(
             return [(-n, pair) for pair in some if (n := pairs[pair])]
         return [(-score(n, symbols[p[0]], symbols[p[1]]), p) for p in some if (n := pairs[p])]
 
-    changed = set(pairs)
+    def update_partners(some: Iterable[_Pair]) -> None:
+        for pair in some:
+            for symbol in pair:
+                (partners[symbol].add if pairs[pair] else partners[symbol].discard)(pair)
+
+    update_partners(pairs)
     while heap := entries(pairs.keys() - banned):
         bar = sorted(negated for negated, _ in heap)[len(heap) // 8]
         heap = sorted(entry for entry in heap if entry[0] <= bar)
@@ -923,16 +925,15 @@ def _learn_merges(
             negated, best = heapq.heappop(heap)
             if entries([best]) != [(negated, best)]:
                 continue
-            if best in banned or not allowed(*best):
+            if not allowed(*best):
                 banned.add(best)
                 continue
             yield best, -negated
-            for pair in changed if score else ():
-                for symbol in pair:
-                    (partners[symbol].add if pairs[pair] else partners[symbol].discard)(pair)
             changed = tally.merge(*best)
-            # n(a) and n(b) fell, which moves WordPiece's score for every pair that holds a or b.
-            for entry in entries(changed.union(partners[best[0]], partners[best[1]])):
+            if score:  # n(a) and n(b) fell, which moves the score of each pair that holds a or b
+                update_partners(changed)
+                changed.update(partners[best[0]], partners[best[1]])
+            for entry in entries(changed):
                 if entry[0] <= bar:
                     heapq.heappush(heap, entry)
 
@@ -1026,7 +1027,7 @@ class WordPiece:
             start += size
         return pieces
 
-    def _without(self, banned: Container[str]) -> "WordPiece":
+    def _without(self, banned: set[str]) -> "WordPiece":
         return WordPiece(piece for piece in self._pieces if piece not in banned)
 
 
@@ -1096,7 +1097,8 @@ class Unigram:
         """Return the best pieces for `word`, or with `alpha` a random spelling.
 
         A spelling is drawn in proportion to its probability raised to `alpha`: at 0 all are
-        equally likely, and the higher it is, the more often the best one comes.
+        equally likely, and the higher it is, the more often the best one comes. Each character
+        that is not a piece multiplies that by exp(-10000), so that none is used without need.
         """
         if alpha is None:
             pieces = self._viterbi(word)
@@ -1137,16 +1139,15 @@ class Unigram:
         total, begins = [0.0] + [-math.inf] * len(word), [0] * (len(word) + 1)
         for start in range(len(word)):
             for size, score in self._fits(word, start):
-                old, new = total[start + size], total[start] + alpha * score
+                weight = -1e4 + alpha * score if score == self._unknown_score else alpha * score
+                old, new = total[start + size], total[start] + weight
                 total[start + size] = max(old, new) + math.log1p(math.exp(-abs(old - new)))
                 if rng.random() < math.exp(new - total[start + size]):
                     begins[start + size] = start
         return _trace_back(word, begins)
 
-    def _without(self, banned: Container[str]) -> "Unigram":
-        return Unigram(
-            {piece: score for piece, score in self.scores.items() if piece not in banned}
-        )
+    def _without(self, banned: set[str]) -> "Unigram":
+        return Unigram({piece: self._scores[piece] for piece in self.pieces if piece not in banned})
 
 
 def _trace_back(word: str, begins: Sequence[int]) -> list[str]:
@@ -1258,9 +1259,9 @@ def _learn_unigram(
     """Learn `size` pieces besides the characters, by starting with too many and pruning.
 
     1. Take the characters and 5 * size `_seeds`, with probabilities in proportion to their counts.
-    2. Do a step of EM: `_expect` and `_maximize`. A score is the log of the new probability,
-       rounded to 12 decimals so that every JSON reader takes it for the same number.
-    3. If more than `size` pieces are left, keep the three quarters (rounded down, but at least
+    2. Do a step of EM: `_expect` and `_maximize`. A score is the log of the new probability (at
+       least 1e-15), rounded to 12 decimals so that JSON readers agree on its last bit.
+    3. If more than `size` seeds are left, keep the three quarters (rounded down, but at least
        `size`) of greatest `_loss`, on a tie the smaller piece, and go back to 2.
 
     A character is never pruned, so every word can still be spelled. SentencePiece and Hugging
@@ -1455,8 +1456,8 @@ class Tokenizer:
     [(0, '<s>'), (260, 'lo'), (121, '<0x77>')]
 
     Ids run: `special_tokens`, "<unk>" (unless it is one of them), the 256 byte pieces, and then
-    `model.pieces`, less any that spell one of those. Under `byte_level` there is no "<unk>" and
-    there are no byte pieces. `train` describes the options.
+    `model.pieces`, less any that spell one of those or hold a byte piece. Under `byte_level`, the
+    256 spelled bytes, sorted, replace "<unk>" and the byte pieces. `train` describes the options.
 
     A character that the model cannot spell becomes its byte pieces. They cannot carry a word
     boundary, so under a rule that drops whitespace, <0x20> with an empty span goes before those
@@ -1484,7 +1485,10 @@ class Tokenizer:
         for token in specials:
             unmarked = token.removeprefix(model._prefix).removesuffix(model._suffix)
             _require(token == unmarked, f"the special token {token!r} has a piece's mark")
-        if banned := set(filter(partial(_is_reserved, specials), model.pieces)):
+        banned = set(filter(partial(_is_reserved, specials), model.pieces))
+        if banned or type(model) not in (BPE, WordPiece, Unigram):  # a file's options stay with it
+            usual = model._prefix == ("##" if isinstance(model, WordPiece) else "")
+            _require(usual, f"the prefix {model._prefix!r} works only in the model's own file")
             model = model._without(banned)
         reading, ordinary = list(_unmarking(model, drops)), list(model.pieces)
         byte_pieces, respelled = [], {}
@@ -1911,9 +1915,11 @@ def train(
         keep_marks      BPE: merge every letter with its combining marks before any other merge
         score           WordPiece: "likelihood" or "ratio"
 
-    No piece holds a character outside the alphabet. No word is cut, however long, but a piece is
-    not learned if it would pass 1,000 characters, spell a special token or "<unk>", hold a byte
-    piece or the text of `end_of_word`, or start a word with "##".
+    The model's pieces are the alphabet, sorted ("##a" before "a"), and then the learned pieces: in
+    merge order, or for Unigram by falling score and then spelling. No piece holds a character
+    outside the alphabet. No word is cut, however long, but a piece is not learned if it would pass
+    1,000 characters with its marks, spell a special token or "<unk>", hold a byte piece or the text
+    of `end_of_word`, or start a word with "##".
 
     >>> hug = {"hug": 10, "pug": 5, "pun": 12, "bun": 4, "hugs": 5}
     >>> for algorithm in "bpe", "wordpiece", "unigram":
@@ -1937,6 +1943,8 @@ def train(
     _require(not clash, "keep_marks does not go with byte_level, end_of_word or coverage below 1")
     _require(progress is None or callable(progress), "progress must be a function")
     splits, specials = _splits(split), list(_special_tokens(special_tokens))
+    parts_marks = keep_marks and len(_cut(splits, "ಭಾ", [])) > 1
+    _require(not parts_marks, "keep_marks needs a split rule that keeps marks, such as words")
     options: dict[str, Any] = {"split": splits, "special_tokens": specials}
     options["normalize"] = _listed("normalize", normalize)
     more: dict[str, Any] = {"template": template, "byte_fallback": byte_fallback}
@@ -2868,7 +2876,7 @@ def _train_command(files: list[str], output: str, encoding: str, **options: Any)
         return balance(counts, temperature)
 
     with _draft(output) as (_, target):  # fail now, rather than after training
-        _require(target not in [Path(name).resolve() for name in files], "it is also an input file")
+        _require(str(target) not in map(os.path.realpath, files), "it is also an input file")
     temperature = options.pop("temperature", None)
     lines = (line for name in files for line in _lines(name, encoding))
     try:
@@ -2907,26 +2915,21 @@ def _decode_command(model: str, file: str, encoding: str) -> None:
 
 
 def _compare_command(models: list[str], files: list[str], encoding: str) -> None:
-    def ratio(part: int, whole: int, style: str) -> str:
+    def ratio(part: int, whole: int, style: str = ".2f") -> str:
         return format(part / whole, style) if whole else "-"
 
-    _require(
-        "-" not in files or len(models) == files.count("-") == 1, "standard input can be read once"
-    )
+    toks, costs = list(map(load, models)), [[[0] * 5 for _ in files] for _ in models]
+    for i, name in enumerate(files):  # each is read once, for it may be a pipe
+        lines = (line.removesuffix("\n") for line in _lines(name, encoding))
+        while batch := list(islice(lines, 1000)):
+            for tok, sums in zip(toks, costs, strict=True):
+                sums[i] = list(map(operator.add, sums[i], tok.measure(batch)))
     rows = ["tokenizer file tokens tokens/word bytes/token unknown fallback relative".split()]
-    for model, tok in [(model, load(model)) for model in models]:
-        texts = ((line.removesuffix("\n") for line in _lines(name, encoding)) for name in files)
-        costs = [tok.measure(lines) for lines in texts]
-        for name, (tokens, words, size, unknown, fallback, _) in zip(files, costs, strict=True):
-            row = [
-                model,
-                name,
-                str(tokens),
-                ratio(tokens, words, ".2f"),
-                ratio(size, tokens, ".2f"),
-            ]
+    for model, sums in zip(models, costs, strict=True):
+        for name, (tokens, words, size, unknown, fallback) in zip(files, sums, strict=True):
+            row = [model, name, str(tokens), ratio(tokens, words), ratio(size, tokens)]
             row += [ratio(unknown, tokens, ".2%"), ratio(fallback, tokens, ".2%")]
-            rows.append([*row, ratio(tokens, costs[0].tokens, ".2f")])
+            rows.append([*row, ratio(tokens, sums[0][0])])
     print(_table(rows, left=2))
 
 
@@ -3000,7 +3003,7 @@ def _main() -> int:
     warnings.showwarning = complain  # type: ignore[assignment]
     try:
         options.pop("run")(**options)
-        sys.stdout.flush()
+        print(end="", flush=True)
     except TokenizerError as error:
         complain(error)
         return 1

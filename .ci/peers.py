@@ -238,7 +238,7 @@ def trained():
     settings = [
         ("bpe", {}),
         ("bpe", {"byte_level": True, "split": "gpt4", "normalize": "nfc"}),
-        ("bpe", {"keep_marks": True, "split": ["gpt2", "digits", "han"]}),
+        ("bpe", {"keep_marks": True, "split": ["words", "digits", "han"]}),
         ("bpe", {"end_of_word": "</w>", "split": "treebank", **plain}),
         ("bpe", {"split": "none", "coverage": 0.99, "normalize": "nfkd"}),
         ("wordpiece", plain),
@@ -251,7 +251,10 @@ def trained():
     for algorithm, options in settings:
         tok = tr.train(corpus, algorithm, vocab_size=2000, **options)
         peer = hf.Tokenizer.from_file(saved(tok))
-        yield f"trained {algorithm}: {', '.join(options)}", against_hf(tok, peer, inputs)
+        yield (
+            f"trained {algorithm}: {', '.join(options) or 'defaults'}"[:68],
+            against_hf(tok, peer, inputs),
+        )
 
 
 def components():
