@@ -1203,6 +1203,12 @@ def test_encode_then_decode_gives_the_lines_back_however_they_were_saved(folder)
     assert run("decode", "m.json", stdin=ids, **locale).stdout == TEXT.encode()
 
 
+@each("data, lines", [(b"a\rb\r", ["a\n", "b\n"]), (b"a\rb\n", ["a\rb\n"]), (b"\xef\xbb\xbf", [])])
+def test_a_lone_cr_ends_a_line_only_in_a_file_with_no_lf(tmp_path, data, lines):
+    (tmp_path / "text").write_bytes(data)
+    assert list(tr._lines(tmp_path / "text", "utf-8")) == lines
+
+
 def test_pieces_are_visible_and_a_seed_repeats_a_sample(folder):
     def output(*flags):
         return run("encode", "m.json", "--pieces", *flags, stdin=b" the\t\n" * 9, cwd=folder).stdout

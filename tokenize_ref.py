@@ -39,6 +39,7 @@ import codecs
 import copy
 import hashlib
 import heapq
+import io
 import json
 import math
 import operator
@@ -2831,7 +2832,10 @@ def _lines(name: str, encoding: str) -> Iterator[str]:
     with _about("standard input" if name == "-" else name):
         try:
             with open(0 if name == "-" else name, encoding=encoding, newline="\n") as stream:
-                for line in filter(None, chain([stream.readline().removeprefix("\ufeff")], stream)):
+                first = stream.readline().removeprefix("\ufeff")
+                # A lone CR is text, which keeps parallel files aligned, unless there is no LF.
+                head = [first] if "\n" in first else io.StringIO(first, newline=None)
+                for line in chain(head, stream):
                     yield line[:-2] + "\n" if line.endswith("\r\n") else line
         except (UnicodeError, LookupError) as error:
             advice = f"cannot be read as {encoding}; name its encoding with --encoding ({error})"
