@@ -95,7 +95,7 @@ def _require_count(name: str, value: object, least: int) -> None:
         raise TokenizerError(f"{name} must be an integer of at least {least}, not {value!r}")
 
 
-def _require_text(text: str) -> None:
+def _require_text(text: str) -> str:
     if not isinstance(text, str):
         raise TokenizerError(f"expected a str, not {type(text).__name__}: {reprlib.repr(text)}")
     try:
@@ -103,6 +103,7 @@ def _require_text(text: str) -> None:
     except UnicodeEncodeError as error:
         where = f"U+{ord(text[error.start]):04X} at index {error.start}"
         raise TokenizerError(f"a lone surrogate is not text: {where}") from None
+    return text
 
 
 def _listed(name: str, value: Any) -> list[Any]:
@@ -834,14 +835,14 @@ class _Tally:
         self, words: Mapping[str, int], alphabet: Iterable[str], prefix: str = "", suffix: str = ""
     ) -> None:
         self.prefix, self.weights, spelled = prefix, [0], [""]
-        for word, count in words.items():
+        for word, count in sorted(words.items()):  # like words side by side are merged faster
             spelled += [*_symbols(word, prefix, suffix), ""]
             self.weights += [count] * (len(word) + 1)
         known = defaultdict(str, {symbol: symbol for symbol in alphabet})
         self.symbols = list(map(known.__getitem__, spelled))
         self.before = array("i", range(-1, len(self.symbols)))
         self.after = array("i", range(1, len(self.symbols) + 1))
-        # Every index at which a pair starts, and some at which it no longer does.
+        # In order, every index at which a pair starts, and some at which it no longer does.
         self.places: defaultdict[_Pair, list[int]] = defaultdict(list)
         for i, pair in enumerate(pairwise(self.symbols)):
             self.places[pair].append(i)
@@ -862,9 +863,8 @@ class _Tally:
         symbols, before, after, weights = self.symbols, self.before, self.after, self.weights
         merged, total = left + right.removeprefix(self.prefix), 0
         preceding, following = defaultdict(list), defaultdict(list)  # places, by neighbour
-        for i in sorted(self.places.pop((left, right))):
-            j = after[i]
-            if symbols[i] == left and symbols[j] == right:
+        for i in self.places.pop((left, right)):
+            if symbols[i] == left and symbols[j := after[i]] == right:
                 h, k = before[i], after[j]
                 preceding[symbols[h]].append(h)
                 following[symbols[k]].append(i)
@@ -920,7 +920,7 @@ def _learn_merges(
 
     update_partners(pairs)
     while heap := entries(pairs.keys() - banned):
-        bar = sorted(negated for negated, _ in heap)[len(heap) // 8]
+        bar = sorted(negated for negated, _ in heap)[len(heap) // 4]
         heap = sorted(entry for entry in heap if entry[0] <= bar)
         while heap:
             negated, best = heapq.heappop(heap)
@@ -1434,16 +1434,13 @@ def _unmarking(model: _Model, drops_whitespace: bool) -> Iterator[_Rewrite]:
         yield _Rewrite(rf"(?<=[\s\S]){re.escape(model._suffix)}\z", " ")
 
 
-def _weighted_texts(corpus: _Corpus) -> Iterator[tuple[str, int]]:
-    """Yield each string of a corpus with its count, which is 1 unless the corpus is a mapping."""
+def _texts(corpus: _Corpus) -> Iterator[str]:
+    """Check and yield each string of a corpus. Of a mapping, those are the keys."""
     _require(isinstance(corpus, Iterable), f"a corpus must be text, not {type(corpus).__name__}")
-    counts = corpus if isinstance(corpus, Mapping) else None
-    for text in [corpus] if isinstance(corpus, str | bytes) else corpus:
-        _require_text(text)
-        count = counts[text] if counts else 1
+    for text, count in corpus.items() if isinstance(corpus, Mapping) else ():
         if type(count) is not int or count < 1:
             _require_count(f"the count of {reprlib.repr(text)}", count, 1)
-        yield text, count
+    return map(_require_text, [corpus] if isinstance(corpus, str | bytes) else corpus)
 
 
 class Tokenizer:
@@ -1744,7 +1741,8 @@ class Tokenizer:
     def _usage(self, corpus: _Corpus) -> tuple[Counter[Any], int, int]:
         """Count each id in `corpus`, its whitespace-separated words, and its bytes."""
         usage, words, size = Counter[int](), 0, 0
-        for text, count in _weighted_texts(corpus):
+        for text in _texts(corpus):
+            count = corpus[text] if isinstance(corpus, Mapping) else 1
             ids = self.encode(text, add_special_tokens=False)
             usage.update(ids if count == 1 else {id: n * count for id, n in Counter(ids).items()})
             words, size = words + len(text.split()) * count, size + len(text.encode()) * count
@@ -1806,8 +1804,8 @@ def count_words(
         *splits,
     ]
     if isinstance(corpus, Mapping):
-        return Counter({word: count for word, count in _weighted_texts(corpus) if word})
-    texts: Iterable[str] = map(operator.itemgetter(0), _weighted_texts(corpus))
+        return Counter({word: corpus[word] for word in _texts(corpus) if word})
+    texts = _texts(corpus)
     if early:
         parts = (part for text in texts for part, _ in _cut(early, text, [], allow_special=True))
         texts = (part for part in parts if isinstance(part, str))
@@ -1855,7 +1853,8 @@ def _alphabet(words: Mapping[str, int], coverage: float, prefix: str, suffix: st
         if covered / total >= coverage:
             rare.update([char, prefix + char, char + suffix])
         covered += counts[char]
-    return set(chain.from_iterable(_symbols(word, prefix, suffix) for word in words)) - rare
+    marked = (_symbols(word, prefix, suffix) for word in words) if prefix or suffix else words
+    return set(chain.from_iterable(marked)) - rare
 
 
 def _covered_runs(words: Mapping[str, int], alphabet: Container[str]) -> Counter[str]:
