@@ -1059,6 +1059,10 @@ def test_a_known_rank_file_merges_by_the_rank_of_the_result(tmp_path, monkeypatc
         ({"normalizer": part("Prepend", prepend=1)}, "prepend"),
         ({"normalizer": part("Precompiled", precompiled_charsmap="AAAB")}, "Precompiled"),
         ({"normalizer": part("Sequence", normalizers=[part("NFC")] * 101)}, "stages"),
+        (
+            {"normalizer": part("Precompiled", precompiled_charsmap=charsmap({"a": "bcdef"})[:-4])},
+            "cut off",
+        ),
         ({"pre_tokenizer": part("UnicodeScripts")}, "UnicodeScripts"),
         (
             {"pre_tokenizer": part("Split", pattern={"Regex": r"\X"}, behavior="Isolated")},

@@ -238,7 +238,6 @@ def _both_cases(letter: int) -> int:
 @lru_cache(maxsize=256)
 def _compile(pattern: str, size: int = 0x10000) -> re.Pattern[str]:
     """Compile a pattern for texts whose code points are all below `size`."""
-    _require_text(pattern)
     _require(len(pattern) <= 5000, "a pattern may have at most 5,000 characters")
     parser = _Translator(pattern, size)
     try:
@@ -407,8 +406,7 @@ class Split:
     def __post_init__(self) -> None:
         known = self.behavior in _BEHAVIORS
         _require(known, f"unknown behavior {self.behavior!r}: choose from {', '.join(_BEHAVIORS)}")
-        _require_text(self.pattern)
-        _compile(self.pattern)
+        _compile(_require_text(self.pattern))
 
     def _spans(self, text: str) -> list[_Span]:
         parts, done = [], 0
@@ -435,11 +433,8 @@ class Split:
     def _words(self, text: str) -> list[str]:
         """Return the words at `_spans`. Under most rules they are simply the matches."""
         keeps_only_matches = self.behavior == "removed" and self.invert
-        if (
-            keeps_only_matches
-            and self.pattern == r"\S+"
-            and not any(c in text for c in "\x1c\x1d\x1e\x1f")
-        ):
+        by_whitespace = keeps_only_matches and self.pattern == r"\S+"
+        if by_whitespace and not any(char in text for char in "\x1c\x1d\x1e\x1f"):
             return text.split()  # those four are whitespace only to Python
         if keeps_only_matches or self.behavior == "isolated":
             found = _regex(self.pattern, text).findall(text)
@@ -2147,17 +2142,14 @@ class _Charsmap(_Rewrite):
             table = binascii.a2b_base64(encoded, strict_mode=True)
             [size] = struct.unpack_from("<I", table)
             units = struct.unpack_from(f"<{size // 4}I", table, 4)
-            self.units, self.replacements = units, table[4 + size :]
-            self.seen = _Cache(self._window)
+            self.units, self.values, self.seen = units, table[4 + size :], _Cache(self._window)
             self.children = [i ^ (u >> 10 << (8 if u & 0x200 else 0)) for i, u in enumerate(units)]
+            last = max((unit - 2**31 for unit in units if unit >= 2**31), default=0)
+            _require(0 in self.values[last:], "its replacements are cut off")
             # Most of ASCII is quiet: it is not a key, and stands in keys only as their start.
-            inner = {
-                node for i, node in enumerate(self.children) if i and node != i and units[i] < 2**31
-            }
-            loud = {u & 0xFF for i, u in enumerate(units) if i ^ u & 0x800000FF in inner}
-            quiet = [
-                chr(c) for c in range(128) if c not in loud and not self._longest_key(chr(c), 0)
-            ]
+            inner = {n for i, n in enumerate(self.children) if 0 != i != n and units[i] < 2**31}
+            loud = {chr(u & 0xFF) for i, u in enumerate(units) if i ^ (u & 0x800000FF) in inner}
+            quiet = [c for c in map(chr, range(128)) if not (c in loud or self._longest_key(c, 0))]
         super().__init__(f"([^{re.escape(''.join(quiet))}]+)" if quiet else "(?s)(.+)", "")
 
     @contextmanager
@@ -2186,11 +2178,7 @@ class _Charsmap(_Rewrite):
             for start in range(len(text)):
                 if start >= done and (found := self._longest_key(text, start)):
                     done, at = found
-                    yield (
-                        start,
-                        done,
-                        self.replacements[at : self.replacements.index(0, at)].decode(),
-                    )
+                    yield start, done, self.values[at : self.values.index(0, at)].decode()
 
     def _apply(self, text: str) -> str:
         """Look only at what is not quiet, with the character before it, and remember the result."""
@@ -2203,7 +2191,7 @@ class _Charsmap(_Rewrite):
         return self._splice(text, [])[0]
 
 
-_BERT_HAN = (  # BERT's own list, which has a gap where Hugging Face wrote 2B920 for 2B820
+_BERT_HAN = (  # the ideographs that BERT pads with spaces, as Hugging Face lists them
     r"[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\x{20000}-\x{2a6df}\x{2a700}-\x{2b81f}"
     r"\x{2b920}-\x{2ceaf}\x{2f800}-\x{2fa1f}]"
 )
@@ -2237,9 +2225,8 @@ def _load_normalizer(kind: str, part: _Json) -> list[_Rewrite]:
             return [_Prepend(*_options(part, prepend=str))]
         case "Precompiled":
             return [_Charsmap(table) for table in _options(part, precompiled_charsmap="") if table]
-    plain = {
-        name: _NORMALIZERS[name.lower()] for name in ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")
-    }
+    plain = {rewrites[0].name: rewrites for rewrites in _FORMS.values()}
+    plain["Lowercase"] = _NORMALIZERS["lowercase"]
     plain["StripAccents"] = [_Rewrite(r"\p{M}", "")]
     plain["ByteLevel"] = [_TO_BYTE_LEVEL]
     plain["Nmt"] = [
@@ -2275,23 +2262,20 @@ def _load_pre_tokenizer(kind: str, part: _Json) -> Sequence[_Stage]:
             return [Split(rf"[\s\S]{{1,{_options(part, length=5)[0]}}}")]
         case "ByteLevel":
             prefixed, _, split = _byte_level(part)
-            return [
-                *[_Prepend(" ", unless=" ")] * prefixed,
-                *_splits("gpt2") * split,
-                _TO_BYTE_LEVEL,
-            ]
+            prepend = [_Prepend(" ", unless=" ")] * prefixed
+            return [*prepend, *_splits("gpt2") * split, _TO_BYTE_LEVEL]
         case "Metaspace":
             mark, scheme, split = _metaspace(part)
-            prepend = _Prepend(mark, unless=" " + mark, first=scheme == "first")
-            return [
-                *[prepend] * (scheme != "never"),
-                _literal(" ", mark),
-                *[_Metaspace(mark)] * split,
-            ]
+            prepend = [_Prepend(mark, " " + mark, first=scheme == "first")] * (scheme != "never")
+            return [*prepend, _literal(" ", mark), *[_Metaspace(mark)] * split]
     plain = {"BertPreTokenizer": _RULES["bert"], "WhitespaceSplit": _RULES["whitespace"]}
     plain["Whitespace"] = rf"{_WORD_CHARACTER}+|[^{_WORD_CHARACTER}\s]+", "removed", True
     _require(kind in plain, f"unsupported pre-tokenizer {kind!r}")
     return _options(part) or [Split(*plain[kind])]
+
+
+# This drops a last space. Strip would too, but in Hugging Face's code it fails on an empty text.
+_TRIM_END = {"type": "Replace", "pattern": {"Regex": r" \z"}, "content": ""}
 
 
 def _load_decoder(decoder: Any) -> _Decoder:
@@ -2306,7 +2290,7 @@ def _load_decoder(decoder: Any) -> _Decoder:
         both: list[_Rewrite] = []
         if fused and kind == "Strip" and ends[1:] == (0, 0):
             ends = tuple(_options(part, content=str, start=int, stop=int))
-        elif fused and part == _describe(_Rewrite(r" \z", "")) and ends[1:] == (0, 0):
+        elif fused and part == _TRIM_END and ends[1:] == (0, 0):
             ends = " ", 0, 1
         elif kind == "Fuse":
             fused = not _options(part)
@@ -2333,9 +2317,8 @@ def _load_decoder(decoder: Any) -> _Decoder:
             p = re.escape(prefix)
             rest += [_Rewrite(rf"\A(?!{p})", p and f"{prefix} "), _Rewrite(rf"\A{p}", "")]
             tight = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " do not", " 's", " 've", " 're"]
-            both = [
-                _literal(old, " don't" if "do" in old else old.strip()) for old in tight
-            ] * cleanup
+            for old in tight if cleanup else ():
+                both.append(_literal(old, " don't" if old == " do not" else old.strip()))
         else:
             raise TokenizerError(f"unsupported decoder {kind!r}")
         first += both
@@ -2512,7 +2495,7 @@ def _load_model(part: _Json, specials: Collection[str]) -> _Json:
 
 
 def _last_stages(pipeline: _Pipeline) -> Iterator[_Stage]:
-    """Yield the stages that a file's model implies."""
+    """Yield the stages that a file's model implies, and tell a last Metaspace what it may cut."""
     model, stages, pieces = pipeline.model, pipeline.stages, pipeline.ordinary
     if isinstance(model, Unigram) and isinstance(stages[-1], _Metaspace):
         stages[-1].endings = {piece[-2:] for piece in pieces}
@@ -2521,9 +2504,8 @@ def _last_stages(pipeline: _Pipeline) -> Iterator[_Stage]:
     # Falcon lacks some bytes and has no unknown token. Its ids are those of the text without them.
     missing = "".join(char for char in _byte_alphabet() if char not in pieces)
     if missing and _TO_BYTE_LEVEL in stages and pipeline.unknown is None and not pipeline.byte_ids:
-        yield _Rewrite(
-            f"[{re.escape(missing)}]", partial(_leave_out, str.maketrans("", "", missing))
-        )
+        table = str.maketrans("", "", missing)
+        yield _Rewrite(f"[{re.escape(missing)}]", partial(_leave_out, table))
     # Llama leaves a text as one word, too long to cache. A cut that no piece spans changes no id.
     if "▁" in pieces and not any(isinstance(stage, Split) for stage in stages):
         by_letters = r"▁*+(?:[\p{L}\p{M}]+|[^▁\p{L}\p{M}]+)|▁+"
@@ -2560,7 +2542,7 @@ def _load_json(data: bytes) -> _Pipeline:
     _require(isinstance(file, dict) and "model" in file, "it is not a tokenizer.json: no model")
     _require_text(json.dumps({k: v for k, v in file.items() if k != "model"}, ensure_ascii=False))
     parts = "normalizer", "pre_tokenizer", "post_processor", "decoder", "padding", "truncation"
-    version, added, model, normalizer, pre_tokenizer, processor, decoder, _, _ = _options(
+    version, added, model, normalizer, splitter, processor, decoder, _, _ = _options(
         file, version="1.0", added_tokens=[], model=dict, **dict.fromkeys(parts)
     )
     _require(version == "1.0", f"unsupported version {version!r}")
@@ -2571,9 +2553,7 @@ def _load_json(data: bytes) -> _Pipeline:
     fields = _load_model(model, [token["content"] for token in tokens if token["special"]])
     _load_added(tokens, fields["pieces"])
     normalizers = [s for c in _components(normalizer, "normalizers") for s in _load_normalizer(*c)]
-    rules = [
-        s for c in _components(pre_tokenizer, "pretokenizers") for s in _load_pre_tokenizer(*c)
-    ]
+    rules = [s for c in _components(splitter, "pretokenizers") for s in _load_pre_tokenizer(*c)]
     _require(len(normalizers + rules) <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages")
 
     # A "normalized" token is looked for after normalization, and decodes as it looks then.
@@ -2587,12 +2567,8 @@ def _load_json(data: bytes) -> _Pipeline:
         if _FROM_BYTE_LEVEL in reading.rest and not is_spelled:
             respelled[piece] = _spell_bytes(text)
     found[True].pop("", None)
-    stages = [
-        _Added(found[False]),
-        *normalizers,
-        *[_Added(found[True])] * bool(found[True]),
-        *rules,
-    ]
+    late = [_Added(found[True])] if found[True] else []
+    stages = [_Added(found[False]), *normalizers, *late, *rules]
     before, after, trim = _load_template(processor)
     known = all(type(id) is int and id in fields["pieces"] for id in before + after)
     _require(known, "the template has an id that is not in the vocab")
@@ -2619,9 +2595,8 @@ class _RankedBPE(_FileBPE):
     def merges(self) -> tuple[_Pair, ...]:
         """Every way to make a piece from two others, by its id and then its left part's."""
         ids = self._ranks
-        pairs = [
-            (p[:i], p[i:]) for p in ids for i in range(len(p)) if p[:i] in ids and p[i:] in ids
-        ]
+        cuts = ((piece[:i], piece[i:]) for piece in ids for i in range(len(piece)))
+        pairs = [(left, right) for left, right in cuts if left in ids and right in ids]
         return tuple(sorted(pairs, key=lambda pair: (ids[pair[0] + pair[1]], ids[pair[0]])))
 
 
@@ -2718,7 +2693,7 @@ def _describe_model(tok: Tokenizer) -> _Json:
     if isinstance(model, Unigram):
         # Reserved pieces score below any spelling of their text, or others would match that text.
         vocab = [[piece, model.scores.get(piece, model._unknown_score + 10)] for piece in tok.vocab]
-        if any(score != _as_they_read(score) for score in model.scores.values()):
+        if any(score != _as_they_read(score) for score in model.scores.values()):  # hand-made
             part["tokenize_ref"] = {"exact_scores": True}
         return {"type": "Unigram", "unk_id": pipeline.unknown, **part, "vocab": vocab}
     part["unk_token"] = None if pipeline.unknown is None else _UNKNOWN
@@ -2751,15 +2726,12 @@ def _describe_tokenizer(tok: Tokenizer) -> _Json:
         "special_tokens": {n: {"id": n, "ids": [id], "tokens": [n]} for n, id in specials.items()},
     }
     decoders = [*map(_describe, pipeline.decoder.rest), {"type": "Fuse"}]
-    decoders += [
-        {"type": "Strip", "content": " ", "start": 1, "stop": 0}
-    ] * pipeline.decoder.leading
-    decoders += [_describe(_Rewrite(r" \z", ""))] * pipeline.decoder.trailing  # Strip fails on ""
+    strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+    decoders += [strip] * pipeline.decoder.leading + [_TRIM_END] * pipeline.decoder.trailing
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    added = [{"id": id, "content": n, **flags, "special": True} for n, id in specials.items()]
     return {
-        "added_tokens": [
-            {"id": id, "content": n, **flags, "special": True} for n, id in specials.items()
-        ],
+        "added_tokens": added,
         "normalizer": sequence("normalizers", list(map(_describe, stages[:first_split]))),
         "pre_tokenizer": sequence("pretokenizers", list(map(_describe, stages[first_split:]))),
         "post_processor": template if before or after else None,
@@ -2787,8 +2759,8 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
     """Write a tokenizer.json. An existing file is replaced only once the new one is whole.
 
     What the format cannot express goes under the key "tokenize_ref" in its model, which other
-    libraries ignore, and brings a warning. A loaded file keeps its components as they were, but
-    not its padding and truncation.
+    libraries ignore; a warning says which words they will then encode differently. A loaded file
+    keeps its components as they were, but not its padding and truncation.
     """
     _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
     source, model = tok._pipeline.source, tok.model
@@ -2796,9 +2768,8 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
     file = file | (json.loads(source) if source else _describe_tokenizer(tok)) | file
     kind = next(kind for kind in (BPE, WordPiece, Unigram) if isinstance(model, kind))
     file["model"]["type"] = kind.__name__
-    ours = (file["model"].pop("tokenize_ref", None) or {}) | {
-        "rare": sorted(getattr(model, "_rare", ()))
-    }
+    ours = file["model"].pop("tokenize_ref", None) or {}
+    ours["rare"] = sorted(model._rare) if isinstance(model, BPE) else []
     if ours.get("byte_fallback"):
         warnings.warn(
             "tokenizer.json has no byte fallback for WordPiece or with end_of_word: other "
