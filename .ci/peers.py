@@ -101,6 +101,7 @@ def texts():
     udhr = [line for path in sorted(DATA.glob("udhr/*.txt")) for line in lines(path)]
     prose = documents(read("text/english_heldout.txt"))[:60]
     prose += lines("text/chinese.txt")[:30] + lines("text/japanese.txt")[:30]
+    prose += [char * n for char in "-.=_0a" for n in range(1, 30)]  # where Unigram has ties
     return udhr + prose + documents(source_code())[:40] + random_texts(4000)
 
 
@@ -171,8 +172,13 @@ def published():
         normalizer = json.loads(peer.to_str())["normalizer"] or {}
         if table := normalizer.get("precompiled_charsmap"):
             normalize = sentencepiece_normalizer(table)
+            between = partial(re.split, "|".join(map(re.escape, added)))
             agreed = {
-                t for t in inputs + special if normalize(t) == peer.normalizer.normalize_str(t)
+                text
+                for text in inputs + special
+                if all(
+                    normalize(part) == peer.normalizer.normalize_str(part) for part in between(text)
+                )
             }
             bare = hf.Tokenizer.from_file(path_of(name))
             bare.normalizer = None
