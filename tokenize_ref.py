@@ -2150,7 +2150,8 @@ class _Charsmap(_Rewrite):
             inner = {n for i, n in enumerate(self.children) if 0 != i != n and units[i] < 2**31}
             loud = {chr(u & 0xFF) for i, u in enumerate(units) if i ^ (u & 0x800000FF) in inner}
             quiet = [c for c in map(chr, range(128)) if not (c in loud or self._longest_key(c, 0))]
-        super().__init__(f"([^{re.escape(''.join(quiet))}]+)" if quiet else "(?s)(.+)", "")
+        other = f"[^{re.escape(''.join(quiet))}]" if quiet else r"[\s\S]"
+        super().__init__(f"({other}{other}*)", "")  # `re` finds this faster than with +
 
     @contextmanager
     def _damage(self) -> Iterator[None]:
