@@ -57,7 +57,7 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator,
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial, reduce
-from itertools import chain, groupby, islice, pairwise, repeat, starmap, takewhile
+from itertools import chain, filterfalse, groupby, islice, pairwise, repeat, starmap, takewhile
 from pathlib import Path
 from random import Random
 from types import MappingProxyType
@@ -392,8 +392,9 @@ class Split:
         characters   literals, escaped punctuation, \t \n \v \f \r \x7f \uffff \x{10ffff}
         sets         . \d \s \w \D \S \W, \p{..} and \P{..} with a general category such as L
                      or Lu, and classes, which may be negated or nested
-        groups       | (...) (?:...) (?>...) (?=...) (?!...), (?<=...) and (?<!...) of one length,
-                     and (?i:...) around ASCII without \p{..}, ss, st, ff, fi or fl
+        groups       | (...) (?:...) (?>...) (?=...) (?!...), (?<=...) and (?<!...) of one length
+                     and with no lookahead or \z inside, and (?i:...) around ASCII without
+                     \p{..}, ss, st, ff, fi or fl
         repeats      ? * + (also lazy or possessive), {n}, and {n,} {,m} {n,m} (also lazy), up
                      to 9999; {n,m}+ repeats the repeat
         anchors      \A \z \b \B, and ^ $ for each line
@@ -1264,13 +1265,13 @@ def _learn_unigram(
     Face make the last cut by probability, which keeps frequent pieces that save little, and their
     EM discounts rare pieces. This is plain EM, so a step never lowers the likelihood.
     """
-    counts = _character_counts(words) | _seeds(words, _SEEDS_PER_PIECE * size, allowed)
-    candidates = {piece: _Candidate(count) for piece, count in counts.items()}
+    characters, seeds = _character_counts(words), _seeds(words, _SEEDS_PER_PIECE * size, allowed)
+    candidates = {piece: _Candidate(count) for piece, count in (characters | seeds).items()}
     matches = _Trie(candidates, candidates.__getitem__).matches
     # The words are sorted so that floats are always added in the same order.
     corpus = [([matches(w, i) for i in range(len(w))], n) for w, n in sorted(words.items())]
     rows = [matches(piece, 0) for piece in candidates]  # the lists that all lattices share
-    sizes = [sum(len(piece) > 1 for piece in candidates)]
+    sizes = [len(seeds)]
     while sizes[-1] > size:
         sizes.append(max(size, sizes[-1] * 3 // 4))
     _maximize(candidates.values())
@@ -1284,10 +1285,8 @@ def _learn_unigram(
             for row in rows:
                 row[:] = [match for match in row if match[1] not in pruned]
     scores = model.scores
-    order = sorted(
-        scores, key=lambda piece: (len(piece) > 1, len(piece) > 1 and -scores[piece], piece)
-    )
-    return Unigram({piece: scores[piece] for piece in order})
+    learned = sorted(scores.keys() - characters.keys(), key=lambda piece: (-scores[piece], piece))
+    return Unigram({piece: scores[piece] for piece in sorted(characters) + learned})
 
 
 def _character_counts(words: Mapping[str, int]) -> dict[str, int]:
@@ -1865,9 +1864,8 @@ def _covered_runs(words: Mapping[str, int], alphabet: Container[str]) -> Counter
 def _may_merge(specials: Container[str], prefix: str, suffix: str, left: str, right: str) -> bool:
     """Forbid a piece that is too long, is reserved, or whose text could be taken for a mark."""
     piece = left + right.removeprefix(prefix)
-    text = (
-        piece.removesuffix(suffix) if len(right) > len(suffix) and right.endswith(suffix) else piece
-    )
+    ends_word = len(right) > len(suffix) and right.endswith(suffix)
+    text = piece.removesuffix(suffix) if ends_word else piece
     false_prefix = piece.startswith(prefix) and not left.startswith(prefix)
     false_suffix = suffix and suffix in text
     too_long = len(piece) > _LONGEST_PIECE
@@ -1942,10 +1940,11 @@ def train(
     _require(not parts_marks, "keep_marks needs a split rule that keeps marks, such as words")
     options: dict[str, Any] = {"split": splits, "special_tokens": specials}
     options["normalize"] = _listed("normalize", normalize)
-    more: dict[str, Any] = {"template": template, "byte_fallback": byte_fallback}
 
     def around(model: _Model) -> Tokenizer:
-        return Tokenizer(model, byte_level=byte_level, **options, **more)
+        return Tokenizer(
+            model, template=template, byte_fallback=byte_fallback, byte_level=byte_level, **options
+        )
 
     models: dict[str, _Model] = {"bpe": BPE([], end_of_word=end_of_word), "unigram": Unigram({})}
     blank = around(models.get(algorithm, WordPiece([])))
@@ -2410,8 +2409,8 @@ def _load_bpe(part: _Json, ordinary: dict[str, int]) -> _FileBPE:
     model = _FileBPE(merges, alphabet=ordinary, end_of_word=part["end_of_word_suffix"] or None)
     model._prefix = prefix = part["continuing_subword_prefix"]
     model._whole = ordinary if part["ignore_merges"] else ()
-    # In a file, a repeated merge has its last rank.
-    model._ranks = dict(zip(map(model._gap.join, merges), range(len(merges)), strict=True))
+    if len(model._ranks) < len(merges):  # in a file, a repeated merge has its last rank
+        model._ranks = {model._gap.join(pair): rank for rank, pair in enumerate(merges)}
     for left, right in merges:
         pieces = {left, right, left + right.removeprefix(prefix)}
         if not (pieces <= ordinary.keys() and right.startswith(prefix)):
@@ -2877,13 +2876,14 @@ def _encode_command(model: str, file: str, encoding: str, joiner: str, **options
 
 
 def _decode_command(model: str, file: str, encoding: str) -> None:
-    tok = load(model)
+    tok, is_id = load(model), re.compile("-?[0-9]{1,20}").fullmatch
     before, after = map(list, tok._pipeline.template)
     for number, line in enumerate(_lines(file, encoding), 1):
         with _about(f"{'standard input' if file == '-' else file}, line {number}"):
-            for word in line.split():
-                _require(re.fullmatch("-?[0-9]{1,20}", word), f"{reprlib.repr(word)} is not an id")
-            ids = list(map(int, line.split()))
+            words = line.split()
+            for word in filterfalse(is_id, words):
+                raise TokenizerError(f"{reprlib.repr(word)} is not an id")
+            ids = list(map(int, words))
             inner = ids[len(before) : len(ids) - len(after)]
             text = tok.decode(inner if before + inner + after == ids else ids)
         print(text)
