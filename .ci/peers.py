@@ -204,9 +204,12 @@ def published():
 
 
 def spans(tok, peer, inputs):
+    clean = hf.normalizers.BertNormalizer(strip_accents=False, lowercase=False).normalize_str
+    nfd = partial(unicodedata.normalize, "NFD")
     for text in inputs:
-        # Spans are promised only where characters are not reordered, as marks can be.
-        if not (peer.normalizer and any(map(unicodedata.combining, text))):
+        # Spans are not promised where uncased BERT's NFD reorders marks.
+        reordered = nfd(clean(text)) != "".join(map(nfd, clean(text)))
+        if not (reordered and peer.normalizer and peer.normalizer.lowercase):
             ours = [(t.id, (t.start, t.end)) for t in tok.tokenize(text, allow_special=True)]
             theirs = peer.encode(text)
             yield text, ours, list(zip(theirs.ids, theirs.offsets, strict=True))
