@@ -1,33 +1,22 @@
-"""Tests, in the order of the module. Part I has known answers, and is the oracle for the rest."""
+"""Tests, in the order of the module. Cut both files at one heading, and what is left passes."""
 
-import base64
-import copy
+# Part I. The specification ========================================================================
+
 import doctest
-import enum
-import importlib.util
 import json
 import math
-import numbers
 import os
-import pickle
 import re
-import shlex
 import shutil
-import signal
-import struct
 import subprocess
 import sys
 import unicodedata
-import warnings
-import zipfile
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from fractions import Fraction
-from functools import cache, partial
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -38,53 +27,59 @@ each = pytest.mark.parametrize
 
 ROOT = Path(__file__).resolve().parent
 MODULE = ROOT / "tokenize_ref.py"
+PART_ONE = re.split(r"^# Part II\.", MODULE.read_text("utf-8"), flags=re.M)[0]
 CORPUS = (ROOT / "corpus.txt").read_text(encoding="utf-8")
-README = (ROOT / "README.md").read_text("utf-8")
-ALGORITHMS = ["bpe", "wordpiece", "unigram"]
 TOY = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
 HUG = {"hug": 10, "pug": 5, "pun": 12, "bun": 4, "hugs": 5}
-PLAIN = {"split": "whitespace", "byte_fallback": False}
 LOOKALIKES = "a▁b|a ##b|##b|### b|</w>b|a@@ b|<0x41>|<0xab>|<unk>|a</s>".split("|")
 SPACING = [" a", "a", "a  b", "a .b", "\ta\t", "a\r\nb", "\0", "a\u2028b", "", " ", "\ufffd"]
 
 
-@cache
-def trained(algorithm, **options):
-    return tr.train(CORPUS, algorithm, vocab_size=1000, **options)
+# Round trips and known merges ---------------------------------------------------------------------
 
 
-@contextmanager
-def quiet():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        yield
+def test_every_text_comes_back_from_its_ids():
+    for segment, vocab, prefix in tr.train_all(Counter(tr.split_words(CORPUS[:3000])), 60).values():
+        for text in ["The ferry", "\ufeffcafé 猫 👍🏽", *LOOKALIKES, *SPACING, *random_texts(200)]:
+            ids = tr.encode_text(text, segment, vocab, prefix)
+            assert tr.decode_ids(ids, vocab, prefix) == text
+        assert len(tr.encode_text(" the", segment, vocab, prefix)) == 1
 
 
-def exhaust(corpus, algorithm="bpe", **options):
-    """Train until there is nothing left to learn, and return the tokenizer and the steps."""
-    steps = []
-    with pytest.warns(UserWarning, match="the corpus has only"):
-        return tr.train(corpus, algorithm, vocab_size=9999, progress=steps.append, **options), steps
+def test_every_sample_comes_back_from_its_ids():
+    words, rng = Counter(tr.split_words(CORPUS[:3000])), Random(0)
+    ranks, scores = ranked(tr.train_bpe(words, 60)), tr.train_unigram(words, 60)
+    vocab = tr.build_vocab([*scores, *map("".join, ranks)])
+    dropout = partial(tr.sample_bpe, ranks=ranks, dropout=0.3, rng=rng)
+    for sample in dropout, partial(tr.sample_unigram, scores=scores, alpha=0.3, rng=rng):
+        for text in [*LOOKALIKES, *SPACING, *random_texts(200)]:
+            assert tr.decode_ids(tr.encode_text(text, sample, vocab), vocab) == text
 
 
-def refused(cause):
-    return pytest.raises(tr.TokenizerError, match=cause)
+def test_bpe_merges_the_most_frequent_pair_and_on_a_tie_the_smallest():
+    assert tr.train_bpe(HUG, 3) == pairs("u g, u n, h ug")
+    assert tr.train_bpe(TOY, 7) == pairs("e s, es t, l o, lo w, e w, ew est, n ewest")
+    assert tr.train_bpe({"ba": 1, "ad": 1, "ac": 1}, 9) == pairs("a c, a d, b a")
 
 
-def pieces(tok, text, **options):
-    return [token.piece for token in tok.tokenize(text, **options)]
+def test_wordpiece_merges_by_likelihood_or_by_ratio():
+    assert tr.train_wordpiece(HUG, 3) == ["##ug", "##un", "hug"]
+    assert tr.train_wordpiece(HUG, 3, "ratio") == ["##gs", "##ug", "##ugs"]
+    assert tr.pair_score("likelihood", 100, 4, 5, 10) == pytest.approx(4 * math.log(8))
+    assert tr.pair_score("ratio", 100, 4, 5, 10) == 0.08
 
 
-def spans(tok, text, **options):
-    return [(token.start, token.end) for token in tok.tokenize(text, **options)]
+def test_unigram_learns_the_scores_of_the_toy_corpus_in_the_order_of_their_ids():
+    # It ends at low, low e r, newest and w i d est, which are 29 tokens.
+    uses = {"d": 3, "e": 2, "i": 3, "l": 0, "n": 0, "o": 0, "r": 2, "s": 0, "t": 0, "w": 3}
+    uses |= {"low": 7, "newest": 6, "est": 3}
+    scores = tr.train_unigram(TOY, 3)
+    assert list(scores) == list(uses)
+    assert scores == {piece: round(math.log(n / 29 or 1e-15), 12) for piece, n in uses.items()}
+    assert list(tr.id_order({"ba": -1, "b": -1, "ab": -1, "a": -2})) == ["a", "b", "ab", "ba"]
 
 
-def placed(tok, text, **options):
-    return [(token.piece, token.start, token.end) for token in tok.tokenize(text, **options)]
-
-
-def words(text, split):
-    return [word for word, _, _ in tr.pre_tokenize(text, split)]
+# Helpers ------------------------------------------------------------------------------------------
 
 
 def random_word(rng, letters="abc", longest=9):
@@ -132,7 +127,7 @@ def logs(**probabilities):
     return {piece: math.log(probability) for piece, probability in probabilities.items()}
 
 
-# Part I: words ------------------------------------------------------------------------------------
+# Words --------------------------------------------------------------------------------------------
 
 
 @each(
@@ -148,20 +143,7 @@ def test_words_are_letters_three_digits_punctuation_or_whitespace(text, expected
     assert tr.split_words(text) == expected.split("|")
 
 
-def test_no_trainer_learns_a_reserved_piece():
-    corpus = {"<unk>": 9, "<0x41>": 9, "a<0x+b>": 9, "a<unk>": 1}
-    learned = {left + right for left, right in tr.train_bpe(corpus, 99)}
-    for found in learned, set(tr.train_wordpiece(corpus, 99)), set(tr.train_unigram(corpus, 99)):
-        assert "a<unk>" in found and not found & {"<unk>", "<0x41>", "a<0x+b>"}
-
-
-# Part I: BPE --------------------------------------------------------------------------------------
-
-
-def test_bpe_merges_the_most_frequent_pair_and_on_a_tie_the_smallest():
-    assert tr.train_bpe(HUG, 3) == pairs("u g, u n, h ug")
-    assert tr.train_bpe(TOY, 7) == pairs("e s, es t, l o, lo w, e w, ew est, n ewest")
-    assert tr.train_bpe({"ba": 1, "ad": 1, "ac": 1}, 9) == pairs("a c, a d, b a")
+# BPE ----------------------------------------------------------------------------------------------
 
 
 def test_overlapping_pairs_all_count_and_merge_from_the_left():
@@ -185,20 +167,18 @@ def test_bpe_applies_the_lowest_rank_at_its_leftmost_place():
 )
 def test_dropout_draws_for_each_place_up_to_the_first_survivor(draws, expected):
     merges = pairs("a b, c d")
-    rng, library_rng = Draws(*draws), Draws(*draws)
+    rng = Draws(*draws)
     assert tr.sample_bpe("abcd", ranked(merges), 0.5, rng) == expected.split()
-    assert tr.BPE(merges).segment("abcd", dropout=0.5, rng=library_rng) == expected.split()
-    assert rng.left == library_rng.left == []
+    assert rng.left == []
 
 
-# Part I: WordPiece --------------------------------------------------------------------------------
+# WordPiece ----------------------------------------------------------------------------------------
 
 
-def test_wordpiece_merges_by_likelihood_or_by_ratio():
-    assert tr.train_wordpiece(HUG, 3) == ["##ug", "##un", "hug"]
-    assert tr.train_wordpiece(HUG, 3, "ratio") == ["##gs", "##ug", "##ugs"]
-    assert tr.pair_score("likelihood", 100, 4, 5, 10) == pytest.approx(4 * math.log(8))
-    assert tr.pair_score("ratio", 100, 4, 5, 10) == 0.08
+def test_an_unknown_score_is_refused_even_where_there_is_nothing_to_score():
+    for words in TOY, {}:
+        with pytest.raises(ValueError, match="not 'Ratio'"):
+            tr.train_wordpiece(words, 4, "Ratio")
 
 
 def test_a_wordpiece_tie_goes_to_the_smallest_pair_and_the_total_counts_every_character():
@@ -220,7 +200,7 @@ def test_a_first_piece_never_starts_with_the_prefix():
     assert tr.train_wordpiece({"##b": 1}, 9) == ["###b"]
 
 
-# Part I: Unigram ----------------------------------------------------------------------------------
+# Unigram ------------------------------------------------------------------------------------------
 
 
 def spellings(vocab, word):
@@ -296,10 +276,6 @@ def test_the_order_of_the_words_changes_no_bit_of_the_expected_counts():
     backwards = dict(reversed(counts.items()))
     scores = tr.maximize(tr.count_substrings(counts, 1) | tr.find_seeds(counts, 99))
     assert tr.expect(counts, scores) == tr.expect(backwards, scores)
-    steps, backward_steps = [], []
-    tr.train(counts, "unigram", vocab_size=400, progress=steps.append)
-    tr.train(backwards, "unigram", vocab_size=400, progress=backward_steps.append)
-    assert steps == backward_steps
 
 
 def test_em_never_lowers_the_likelihood():
@@ -352,17 +328,7 @@ def test_training_starts_with_five_seeds_a_piece(monkeypatch):
     assert totals[0] == pytest.approx(1) and totals[1] < 0.999  # not scaled back after pruning
 
 
-def test_unigram_learns_the_scores_of_the_toy_corpus_in_the_order_of_their_ids():
-    # It ends at low, low e r, newest and w i d est, which are 29 tokens.
-    uses = {"d": 3, "e": 2, "i": 3, "l": 0, "n": 0, "o": 0, "r": 2, "s": 0, "t": 0, "w": 3}
-    uses |= {"low": 7, "newest": 6, "est": 3}
-    scores = tr.train_unigram(TOY, 3)
-    assert list(scores) == list(uses)
-    assert scores == {piece: round(math.log(n / 29 or 1e-15), 12) for piece, n in uses.items()}
-    assert list(tr.id_order({"ba": -1, "b": -1, "ab": -1, "a": -2})) == ["a", "b", "ab", "ba"]
-
-
-# Part I: ids, and the whole -----------------------------------------------------------------------
+# Ids ----------------------------------------------------------------------------------------------
 
 
 def test_ids_are_the_unknown_token_the_bytes_and_the_pieces():
@@ -374,24 +340,197 @@ def test_ids_are_the_unknown_token_the_bytes_and_the_pieces():
     assert tr.decode_ids([1 + 0xC3, 1 + 0xA9, 1 + 0xE2, 257], vocab) == "é\ufffda"
 
 
-PART_ONE = MODULE.read_text("utf-8").split("# Part II.")[0]
+def test_no_trainer_learns_a_reserved_piece():
+    corpus = {"<unk>": 9, "<0x41>": 9, "a<0x+b>": 9, "a<unk>": 1}
+    learned = {left + right for left, right in tr.train_bpe(corpus, 99)}
+    for found in learned, set(tr.train_wordpiece(corpus, 99)), set(tr.train_unigram(corpus, 99)):
+        assert "a<unk>" in found and not found & {"<unk>", "<0x41>", "a<0x+b>"}
 
 
-def test_part_one_is_at_most_500_lines_of_plain_functions_and_runs_alone(tmp_path):
-    assert PART_ONE.count("\n") <= 500 and not re.search(r"^class |\b_[a-zA-Z]", PART_ONE, re.M)
-    check = "import doctest; print(doctest.testmod(), all(name in globals() for name in __all__))"
-    (tmp_path / "alone.py").write_text(PART_ONE + check, "utf-8")
-    output = run(script=tmp_path / "alone.py").stdout
-    assert re.fullmatch(rb".*failed=0, attempted=\d\d\) True\s*", output)
+# Known answers for a port -------------------------------------------------------------------------
+
+VECTORS = r"""
+{"about": [
+  "Under each function of Part I, a case is its arguments and then the right result.",
+  "ranks is the list of merges, by rank. rng is the list of its draws, and all must be used.",
+  "vocab is the argument of build_vocab. segment is a function's name and its second argument.",
+  "build_vocab's result leaves out most byte pieces. train_unigram's lists the pieces in order.",
+  "A score may be off by the tolerance. All else must match exactly."],
+ "tolerance": 1e-9,
+ "split_words": [
+  ["Don't  pay 12345?!\n\nx  ", ["Don", "'", "t", " ", " pay", " 123", "45", "?!", "\n\n", "x", "  "]],
+  ["a\u001c\t\u0085\u00a0\u2028 \ufeffb", ["a", "\u001c", "\t\u0085\u00a0\u2028", " \ufeff", "b"]],
+  ["\u0915\u093f\u200c\u0924 !\u200d\u0301a\u200d", ["\u0915\u093f\u200c\u0924", " !\u200d\u0301", "a\u200d"]],
+  ["a\ud835\udc00\ud835\udfce\u00b2\u21677", ["a\ud835\udc00", "\ud835\udfce\u00b2\u2167", "7"]],
+  ["", []]],
+ "train_bpe": [
+  [{"low": 5, "lower": 2, "newest": 6, "widest": 3}, 3, [["e", "s"], ["es", "t"], ["l", "o"]]],
+  [{"abc": 1, "ab": 2, "az": 1, "ay": 1}, 9, [["a", "b"], ["a", "y"], ["a", "z"], ["ab", "c"]]],
+  [{"ccc": 2, "ab": 3}, 9, [["c", "c"], ["a", "b"], ["cc", "c"]]],
+  [{"\ud835\udc00a": 1, "\uff21a": 1}, 9, [["\uff21", "a"], ["\ud835\udc00", "a"]]],
+  [{"<unk>": 1}, 9, [["<", "u"], ["<u", "n"], ["<un", "k"]]],
+  [{"<0x+a>": 1}, 9, [["+", "a"], ["+a", ">"], ["0", "x"], ["0x", "+a>"]]]],
+ "segment_bpe": [
+  ["abc", [["b", "c"], ["a", "b"]], ["a", "bc"]],
+  ["aaa\ud835\udc00", [["a", "a"]], ["aa", "a", "\ud835\udc00"]],
+  ["abab", [["ab", "a"], ["a", "b"]], ["aba", "b"]]],
+ "sample_bpe": [
+  ["abcd", [["a", "b"], ["c", "d"]], 0.5, [0.4, 0.4], ["a", "b", "c", "d"]],
+  ["abcd", [["c", "d"], ["a", "b"]], 0.5, [0.5, 0.4], ["a", "b", "cd"]],
+  ["abcd", [["a", "b"], ["c", "d"]], 0.5, [0.4, 0.9, 0.9], ["ab", "cd"]]],
+ "train_wordpiece": [
+  [{"hug": 10, "pug": 5, "pun": 12, "bun": 4, "hugs": 5}, 3, "likelihood", ["##ug", "##un", "hug"]],
+  [{"hug": 10, "pug": 5, "pun": 12, "bun": 4, "hugs": 5}, 3, "ratio", ["##gs", "##ug", "##ugs"]],
+  [{"ab": 2, "cd": 3, "c": 9, "z": 412}, 1, "likelihood", ["ab"]],
+  [{"ab": 2, "cd": 3, "c": 9, "z": 414}, 1, "likelihood", ["cd"]],
+  [{"\ud835\udc00a": 1, "\uff21a": 1}, 9, "ratio", ["\uff21a", "\ud835\udc00a"]],
+  [{"##b": 1}, 9, "likelihood", ["###b"]]],
+ "segment_wordpiece": [
+  ["abcdef", ["a", "ab", "abc", "##d", "##de", "##cdef"], ["abc", "##de", "##f"]],
+  ["##b\ud835\udc00", ["#", "###", "##b"], ["#", "###", "##b", "##\ud835\udc00"]]],
+ "train_unigram": [
+  [{"ab": 1}, 1, [["a", -1.6094379124], ["b", -1.6094379124], ["ab", -0.5108256238]]],
+  [{"aaaa": 3, "ab": 3, "abb": 1}, 1, [["a", -0.6529312949], ["b", -1.152133272], ["aaa", -1.8108185305]]],
+  [{"aaaaaaaaaaaaaaaaa": 3}, 4, [["a", -1.2597515267], ["aa", -1.439515217], ["aaa", -1.6354392108],
+   ["aaaa", -1.8564080038], ["aaaaa", -2.0546844398]]],
+  [{"<unk>": 5}, 1, [["<", -34.5387763949], [">", -0.6931471806], ["k", -34.5387763949],
+   ["n", -34.5387763949], ["u", -34.5387763949], ["<unk", -0.6931471806]]],
+  [{"\ud835\udc00a": 2, "\uff21a": 2}, 2, [["a", -1.6094379124], ["\uff21", -2.302585093],
+   ["\ud835\udc00", -2.302585093], ["\uff21a", -1.2039728043], ["\ud835\udc00a", -1.2039728043]]],
+  [{"\ud835\udc00a": 2, "\uff21a": 2}, 1, [["a", -1.0586069541], ["\uff21", -3.8918202981],
+   ["\ud835\udc00", -1.1192315759], ["\uff21a", -1.183770097]]],
+  [{"\ud835\udc00\ud835\udc00\uff21\ud835\udc00": 1, "\uff21\uff21": 3}, 1, [["\uff21", -0.302467439],
+   ["\ud835\udc00", -1.8107828261], ["\ud835\udc00\uff21\ud835\udc00", -2.3280939391]]]],
+ "segment_unigram": [
+  ["aaa", {"a": -1, "aa": -1.5}, ["a", "aa"]],
+  ["abcd", {"a": -1, "b": -1, "c": -1, "d": -1, "ab": -2, "bc": -2}, ["a", "bc", "d"]],
+  ["xy\ud835\udc00a", {"a": -1}, ["x", "y", "\ud835\udc00", "a"]],
+  ["xab", {"a": -2, "b": -2, "ab": -1, "xa": -3}, ["xa", "b"]]],
+ "sample_unigram": [
+  ["abx", {"a": -1, "b": -2, "ab": -9}, 0, [0.9, 0.9, 0.49, 0.9], ["a", "b", "x"]],
+  ["abx", {"a": -1, "b": -2, "ab": -9}, 0, [0.9, 0.9, 0.51, 0.9], ["ab", "x"]],
+  ["ab", {"a": -1, "b": -2, "ab": -1}, 0.5, [0.9, 0.9, 0.26], ["a", "b"]],
+  ["ab", {"a": -1, "b": -2, "ab": -1}, 0.5, [0.9, 0.9, 0.28], ["ab"]],
+  ["xa", {"a": -1, "xa": -9}, 0, [0.1, 0.1, 0.001], ["xa"]]],
+ "build_vocab": [
+  [["b", "##a", "b", "<0x41>", "a"], {"<unk>": 0, "<0x00>": 1, "<0x41>": 66, "<0xFF>": 256,
+   "b": 257, "##a": 258, "a": 259}]],
+ "encode_text": [
+  ["ab \u00e9", ["segment_bpe", [["a", "b"]]], ["a", "b", "ab"], "", [259, 33, 196, 170]],
+  ["ab\u00e9 a", ["segment_wordpiece", ["a", "##b"]], ["a", "##b"], "##", [257, 258, 196, 170, 33, 98]],
+  ["##", ["segment_wordpiece", ["#", "###"]], ["#", "###"], "##", [257, 258]],
+  ["a\ud835\udc00", ["segment_unigram", {"a": -1}], ["a"], "", [257, 241, 158, 145, 129]]],
+ "decode_ids": [
+  [[257, 258, 259, 0], ["#", "###", "##b"], "##", "##b<unk>"],
+  [[240, 188, 192, 257], ["a"], "", "\ufeffa"],
+  [[196, 170, 227, 131, 257, 129, 238, 161], ["a"], "", "\u00e9\ufffda\ufffd\ufffd\ufffd"]]}
+"""  # noqa: E501
 
 
-@each("algorithm, sections", [("bpe", [2]), ("wordpiece", [2, 3]), ("unigram", [4])])
-def test_each_algorithm_can_be_lifted_out_with_what_its_section_names(algorithm, sections):
-    parts = re.split(r"^# \d\. .*", PART_ONE, flags=re.M)
-    lifted = {"is_reserved": tr.is_reserved}
-    exec("".join(parts[number] for number in [0, *sections]), lifted)
-    name = f"train_{algorithm}"
-    assert lifted[name](TOY, 5) == getattr(tr, name)(TOY, 5)
+def call(functions, name, arguments):
+    """Call a function on the arguments of a vector, in the forms that VECTORS describes."""
+    rng = Draws()
+    match name, arguments:
+        case "segment_bpe", [word, merges]:
+            arguments = word, ranked(list(map(tuple, merges)))
+        case "sample_bpe", [word, merges, dropout, draws]:
+            rng = Draws(*draws)
+            arguments = word, ranked(list(map(tuple, merges))), dropout, rng
+        case "sample_unigram", [word, scores, alpha, draws]:
+            rng = Draws(*draws)
+            arguments = word, scores, alpha, rng
+        case "encode_text", [text, [segment, model], pieces, prefix]:
+            vocab = functions["build_vocab"](pieces)
+            arguments = text, lambda word: call(functions, segment, [word, model]), vocab, prefix
+        case "decode_ids", [ids, pieces, prefix]:
+            arguments = ids, functions["build_vocab"](pieces), prefix
+    result = functions[name](*arguments)
+    return f"{rng.left} were not drawn" if rng.left else result
+
+
+def failures(functions):
+    """Return the names of the functions that get a vector wrong."""
+    vectors, wrong = json.loads(VECTORS), set()
+    for name in vectors.keys() - {"about", "tolerance"}:
+        for *arguments, expected in vectors[name]:
+            result = call(functions, name, arguments)
+            if name == "train_bpe":
+                result = list(map(list, result))
+            elif name == "train_unigram":
+                close = partial(pytest.approx, abs=vectors["tolerance"], rel=0)
+                result = [[piece, close(score)] for piece, score in result.items()]
+            elif name == "build_vocab":
+                left_out = set(tr.BYTE_PIECES) - expected.keys()
+                result = {piece: id for piece, id in result.items() if piece not in left_out}
+            if result != expected:
+                wrong.add(name)
+    return wrong
+
+
+def executed(source):
+    names = {"__name__": "copy"}
+    exec(source, names)
+    return names
+
+
+def test_the_vectors_hold_for_all_twelve_functions():
+    assert list(json.loads(VECTORS)) == ["about", "tolerance", *executed(PART_ONE)["__all__"]]
+    assert failures(vars(tr)) == set()
+
+
+def test_the_vectors_are_short_and_mean_the_same_in_every_unicode_version():
+    assert VECTORS.isascii() and VECTORS.count("\n") <= 80
+    for char in json.dumps(json.loads(VECTORS), ensure_ascii=False):
+        assert unicodedata.category(char) == unicodedata.ucd_3_2_0.category(char)
+
+
+@each("seed", range(5))
+def test_the_vectors_hold_under_another_maths_library(seed):
+    def inexact(function, x):
+        return function(x) * (1 + Random(hash((seed, x))).uniform(-1e-12, 1e-12))
+
+    others = {name: partial(inexact, getattr(math, name)) for name in ("log", "log1p", "exp")}
+    port = executed(PART_ONE)
+    port["math"] = SimpleNamespace(**vars(math) | others | {"fsum": sum})
+    assert failures(port) == set()
+
+
+@each(
+    "name, right, wrong",
+    [
+        ("split_words", 'category == "Z"', "char.isspace()"),
+        ("split_words", r'"\u200c\u200d"', r'"\u200c"'),
+        ("split_words", r'"\u200c\u200d"', r'"\u200d"'),
+        ("train_bpe", "-pairs[pair], pair", '-pairs[pair], "".join(pair)'),
+        ("train_bpe", "-pairs[pair], pair", "-pairs[pair], pair[0]"),
+        ("train_bpe", "-pairs[pair], pair", "-pairs[pair], utf16(pair[0]), pair"),
+        ("segment_bpe", "sorted(ranked)]", "sorted(ranked, key=lambda r: (r[0], -r[1]))]"),
+        ("sample_bpe", ">= dropout", "> dropout"),
+        ("train_wordpiece", "-scores[pair], pair", "-scores[pair], utf16(pair[0]), pair"),
+        ("train_wordpiece", " and piece.startswith(prefix) == left.startswith(prefix)", ""),
+        ("segment_wordpiece", 'word.startswith("##")', "False"),
+        ("segment_unigram", "score > best[end]", "score >= best[end]"),
+        ("sample_unigram", "weight -= 10_000", "pass"),
+        ("train_unigram", "LONGEST_SEED = 16", "LONGEST_SEED = 15"),
+        ("train_unigram", "* length, length, piece", "* length, 0, piece"),
+        ("train_unigram", "* length, length, piece", "* length, (length, utf16(piece)), piece"),
+        ("train_unigram", "scores), piece)", "scores), utf16(piece))"),
+        ("train_unigram", "len(piece) == 1)", "len(piece) == 1); characters.sort(key=utf16)"),
+        ("train_unigram", "in longer]", "in sorted(longer, key=lambda x: (x[0], utf16(x[1])))]"),
+        ("decode_ids", 'decode(errors="replace")', 'decode("utf-8-sig", "replace")'),
+    ],
+)
+def test_the_vectors_catch_what_a_port_gets_wrong(name, right, wrong):
+    port = executed(PART_ONE.replace(right, wrong))
+    port["utf16"] = lambda text: text.encode("utf-16-be")
+    assert name in failures(port)
+
+
+# Part I as a whole, and its demo ------------------------------------------------------------------
+
+
+def test_part_one_is_at_most_620_lines_of_plain_functions():
+    assert PART_ONE.count("\n") <= 620 and not re.search(r"^class |\b_[a-zA-Z]", PART_ONE, re.M)
 
 
 def test_docstring_examples_hold():
@@ -399,58 +538,128 @@ def test_docstring_examples_hold():
     assert result.attempted and not result.failed
 
 
-def test_readme_examples_hold(tmp_path, monkeypatch):
-    shutil.copy(ROOT / "corpus.txt", tmp_path)
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall("```pycon\n(.*?)```", README, re.DOTALL)
-    test = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, "README", None, 0)
-    result = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
-    assert result.attempted and not result.failed
+def lifted(number):
+    """Run the imports, one section, and the names that it says to take with it. Nothing else."""
+    sections = re.split(r"^# \d\. .*", PART_ONE, flags=re.M)
+    note = re.search(r"To lift this section out, (.*?) with it", sections[number], re.DOTALL)[1]
+    source = sections[0]
+    for name in re.findall(r"`(\w+)`", note):
+        source += re.search(rf"^(def {name}\(|{name} = ).*\n(( .*)?\n)*", PART_ONE, re.M)[0]
+    return SimpleNamespace(**executed(source + sections[number]))
 
 
-def recipe(word, **names):
-    """Run the README's Python block that has `word` in it, and return the names that it sets."""
-    [block] = [b for b in re.findall("```python\n(.*?)```", README, re.DOTALL) if word in b]
-    exec(block, names)
-    return names
+def test_bpe_can_be_lifted_out():
+    bpe = lifted(2)
+    ranks = ranked(bpe.train_bpe(TOY, 4))
+    assert bpe.segment_bpe("slowest", ranks) == ["s", "low", "est"]
+    assert bpe.sample_bpe("low", ranks, 0.5, Draws(0.9, 0.1)) == ["lo", "w"]
 
 
-@each("algorithm", ALGORITHMS)
-def test_the_readmes_chunks_stay_within_the_limit_and_lose_nothing(algorithm):
-    tok = trained(algorithm, special_tokens=("<s>",), template="<s> $A <s>")
-    chunks = recipe("def chunks")["chunks"]
-    for text in CORPUS[:2000], "龘齉 👨\u200d👩\u200d👧" * 20:
-        found = list(chunks(tok, text, 12))
-        assert "".join(found) == text and all(2 < len(tok.encode(chunk)) <= 12 for chunk in found)
-    with pytest.raises(ValueError, match="the character at 1 takes more than 4"):
-        list(chunks(tok, "a龘", 4))
+def test_wordpiece_can_be_lifted_out():
+    wordpiece = lifted(3)
+    pieces = wordpiece.train_wordpiece(TOY, 4)
+    assert wordpiece.segment_wordpiece("lowest", pieces) == ["lo", "##w", "##est"]
 
 
-def test_the_readme_reads_a_codes_file(tmp_path):
-    (tmp_path / "codes").write_bytes(b"#version: 0.2\r\nl o\r\nlo w</w>\r\n")
-    nmt = recipe("codes_path", tr=tr, codes_path=tmp_path / "codes")["nmt"]
-    assert pieces(nmt, "lolow wo") == ["lo", "low</w>", "w", "o</w>"]
+def test_unigram_can_be_lifted_out():
+    unigram = lifted(4)
+    scores = unigram.train_unigram(TOY, 3)
+    assert unigram.segment_unigram("lowestx", scores) == ["low", "est", "x"]
+    assert unigram.sample_unigram("low", scores, 0, Draws(0.1, 0.1, 0.1, 0.1)) == ["l", "o", "w"]
 
 
-def test_the_readme_gives_the_length_of_the_module_and_cuts_off_part_one(tmp_path):
-    rest = MODULE.read_text("utf-8").count("\n") - PART_ONE.count("\n")
-    assert f"The other {50 * round(rest / 50):,} are" in README
-    shutil.copy(MODULE, tmp_path)
-    subprocess.run(re.search("^sed .*", README, re.M)[0], shell=True, cwd=tmp_path, check=True)
-    assert (tmp_path / "subwords.py").read_text("utf-8") == PART_ONE
+@pytest.fixture
+def alone(tmp_path):
+    """A copy of Part I, in a folder of its own."""
+    (tmp_path / "subwords.py").write_text(PART_ONE, "utf-8")
+    return tmp_path / "subwords.py"
 
 
-def test_a_copy_works_when_it_is_imported_from_its_path_alone():
-    spec = importlib.util.spec_from_file_location("vendored", MODULE)
-    vendored = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(vendored)  # dataclasses fail here if their annotations are strings
-    assert vendored.train(TOY, merges=1).model.merges == (("e", "s"),)
+def test_part_one_prints_the_demo_on_any_console_but_not_when_it_is_imported(alone):
+    shutil.copy(ROOT / "corpus.txt", alone.parent)
+    result = run(script=alone, PYTHONIOENCODING="ascii")
+    assert (result.returncode, result.stderr) == (0, b"")
+    output = result.stdout.decode()
+    assert re.search("e s +count 9 +tied with: s t", output) and "from corpus.txt" in output
+    assert re.findall(r"decodes to (\S+)", output)[::3] == ["newest", "lowest", "wider", r"caf\xe9"]
+    english, *others = map(int, re.findall(r"^ ?(\d+) tokens", output, re.M))
+    assert english < min(others) and "</w>" not in output
+    imported = run("import subwords", script="-c", cwd=alone.parent)
+    assert (imported.returncode, imported.stdout) == (0, b"")
 
 
-def test_importing_builds_no_tables():
-    sizes = "[f.cache_info().currsize for f in (tr._categories, tr._compile, tr._byte_alphabet)]"
-    result = run(f"import tokenize_ref as tr; print({sizes})", script="-c", cwd=ROOT)
-    assert result.stdout.split() == [b"[0,", b"0,", b"0]"]
+@each(
+    "corpus, source",
+    [(None, "this file"), (b"", "this file"), (b"a" * 20_000, "this file")]
+    + [(b"ab \xff " * 10**6, "corpus.txt"), (b"a" * 9000 + b" ab" * 4000, "corpus.txt")],
+    ids=["none", "empty", "one word", "huge and not UTF-8", "one line"],
+)
+def test_the_demo_runs_beside_anybodys_corpus(alone, corpus, source):
+    if corpus is not None:
+        alone.with_name("corpus.txt").write_bytes(corpus)
+    result = run(script=alone)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert f"150 pieces from {source}".encode() in result.stdout
+
+
+# Part II. The library =============================================================================
+
+# ruff: noqa: E402 (each part has its own imports)
+import base64
+import copy
+import enum
+import importlib.util
+import numbers
+import pickle
+import struct
+import warnings
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import cache
+
+ALGORITHMS = ["bpe", "wordpiece", "unigram"]
+PLAIN = {"split": "whitespace", "byte_fallback": False}
+
+
+@cache
+def trained(algorithm, **options):
+    return tr.train(CORPUS, algorithm, vocab_size=1000, **options)
+
+
+@contextmanager
+def quiet():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        yield
+
+
+def exhaust(corpus, algorithm="bpe", **options):
+    """Train until there is nothing left to learn, and return the tokenizer and the steps."""
+    steps = []
+    with pytest.warns(UserWarning, match="the corpus has only"):
+        return tr.train(corpus, algorithm, vocab_size=9999, progress=steps.append, **options), steps
+
+
+def refused(cause):
+    return pytest.raises(tr.TokenizerError, match=cause)
+
+
+def pieces(tok, text, **options):
+    return [token.piece for token in tok.tokenize(text, **options)]
+
+
+def spans(tok, text, **options):
+    return [(token.start, token.end) for token in tok.tokenize(text, **options)]
+
+
+def placed(tok, text, **options):
+    return [(token.piece, token.start, token.end) for token in tok.tokenize(text, **options)]
+
+
+def words(text, split):
+    return [word for word, _, _ in tr.pre_tokenize(text, split)]
 
 
 # The library equals Part I ------------------------------------------------------------------------
@@ -525,6 +734,21 @@ def test_multiplying_probabilities_equals_adding_logs(longest):
         model = tr.train(counts, "unigram", vocab_size=len(scores) + 257).model
         assert list(model.scores) == list(scores)
         assert dict(model.scores) == pytest.approx(scores, abs=2e-12)
+
+
+def test_the_order_of_the_words_changes_no_bit_of_unigrams_likelihood():
+    counts = Counter(tr.split_words(CORPUS[:3000]))
+    backwards = dict(reversed(counts.items()))
+    steps, backward_steps = [], []
+    tr.train(counts, "unigram", vocab_size=400, progress=steps.append)
+    tr.train(backwards, "unigram", vocab_size=400, progress=backward_steps.append)
+    assert steps == backward_steps
+
+
+def test_the_bpe_model_draws_as_often_as_part_one():
+    rng = Draws(0.4, 0.5, 0.4)
+    assert tr.BPE(pairs("a b, c d")).segment("abcd", dropout=0.5, rng=rng) == ["a", "b", "cd"]
+    assert rng.left == []
 
 
 def test_the_bpe_model_equals_part_one_for_merges_in_any_order():
@@ -1777,7 +2001,10 @@ def test_a_failed_save_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-# Command line -------------------------------------------------------------------------------------
+# Part III. The command line =======================================================================
+
+import shlex
+import signal
 
 TEXT = "the café\n\n 中文 and\ta\u2028b\rc \n"
 
@@ -1991,20 +2218,106 @@ def test_explain_takes_a_text_that_starts_with_a_dash_and_shows_a_lone_mark(tmp_
     assert lines[1] == "words:      - कि" and lines[-1] == "  start  क ◌ि"
 
 
-def test_explain_without_a_model_shows_the_three_of_the_demo():
-    output = run("explain", "the slowest").stdout.decode()
+def test_explain_without_a_model_trains_three_on_the_demos_corpus():
+    output = run("explain", "The slowest").stdout.decode()
     assert re.findall(r"^== (\w+)", output, re.M) == ["BPE", "WordPiece", "Unigram"]
-    assert re.search("```text\n(.*?)```", README, re.DOTALL)[1] in output
+    assert "pieces: The ␣slow est" in output and "trained on corpus.txt" in output
 
 
-# Demo ---------------------------------------------------------------------------------------------
+# The demo's last section --------------------------------------------------------------------------
 
 
-@each("alone", [False, True])
-def test_the_demo_runs_anywhere_on_any_console_with_or_without_its_corpus(tmp_path, alone):
-    script = shutil.copy(MODULE, tmp_path) if alone else MODULE
-    result = run(script=script, cwd=tmp_path, PYTHONIOENCODING="ascii")
-    assert (result.returncode, result.stderr) == (0, b"")
-    assert re.search(rb"e s +9 +s t</w>", result.stdout) and b"log-likelihood" in result.stdout
-    assert (b"corpus.txt" in result.stdout) != alone
-    assert b"explain" in result.stdout.splitlines()[-1]
+def test_the_whole_file_and_the_installed_command_add_one_section_to_the_demo(alone):
+    shutil.copy(MODULE, alone.parent)
+    alone.with_name("corpus.txt").write_text("the lowest, the newest " * 300)
+    output = partial(run, cwd=alone.parent, PYTHONIOENCODING="ascii")
+    first, whole = output(script=alone), output(script="tokenize_ref.py")
+    installed = output("import tokenize_ref; exit(tokenize_ref._main())", script="-c")
+    assert (whole.returncode, whole.stderr, whole.stdout) == (0, b"", installed.stdout)
+    added = whole.stdout.removeprefix(first.stdout).decode()
+    assert re.findall(r"^\d\.", added, re.M) == ["7."] and "explain" in added.splitlines()[-1]
+    assert "Do|n't" in added and "es t</w>" in added and "<unk> <unk>" in added
+
+
+# The README, and copies of the module -------------------------------------------------------------
+
+README = (ROOT / "README.md").read_text("utf-8")
+
+
+def test_readme_examples_hold(tmp_path, monkeypatch):
+    shutil.copy(ROOT / "corpus.txt", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall("```pycon\n(.*?)```", README, re.DOTALL)
+    test = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, "README", None, 0)
+    result = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
+    assert result.attempted and not result.failed
+
+
+def recipe(word, **names):
+    """Run the README's Python block that has `word` in it, and return the names that it sets."""
+    [block] = [b for b in re.findall("```python\n(.*?)```", README, re.DOTALL) if word in b]
+    exec(block, names)
+    return names
+
+
+@each("algorithm", ALGORITHMS)
+def test_the_readmes_chunks_stay_within_the_limit_and_lose_nothing(algorithm):
+    tok = trained(algorithm, special_tokens=("<s>",), template="<s> $A <s>")
+    chunks = recipe("def chunks")["chunks"]
+    for text in CORPUS[:2000], "龘齉 👨\u200d👩\u200d👧" * 20:
+        found = list(chunks(tok, text, 12))
+        assert "".join(found) == text and all(2 < len(tok.encode(chunk)) <= 12 for chunk in found)
+    with pytest.raises(ValueError, match="the character at 1 takes more than 4"):
+        list(chunks(tok, "a龘", 4))
+
+
+def test_the_readme_reads_a_codes_file(tmp_path):
+    (tmp_path / "codes").write_bytes(b"#version: 0.2\r\nl o\r\nlo w</w>\r\n")
+    nmt = recipe("codes_path", tr=tr, codes_path=tmp_path / "codes")["nmt"]
+    assert pieces(nmt, "lolow wo") == ["lo", "low</w>", "w", "o</w>"]
+
+
+def test_the_readme_gives_the_length_of_part_one_and_of_the_rest():
+    first = PART_ONE.count("\n")
+    rest = MODULE.read_text("utf-8").count("\n") - first
+    assert f"first {10 * math.ceil(first / 10)} lines" in README
+    assert f"other {50 * round(rest / 50):,} are" in README
+
+
+def test_the_readmes_commands_cut_off_part_one_and_write_the_vectors(tmp_path):
+    shutil.copy(MODULE, tmp_path)
+    shutil.copy(__file__, tmp_path)
+    for command in re.findall("^sed .*", README, re.M):
+        subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+    assert (tmp_path / "subwords.py").read_text("utf-8") == PART_ONE
+    assert (tmp_path / "vectors.json").read_text() == VECTORS.lstrip()
+
+
+@each("merge", [" ".join, list], ids=["older files", "newer files"])
+def test_the_readme_gives_gpt2s_ids_with_part_one_alone(alone, monkeypatch, merge):
+    vocab = {piece: id for id, piece in enumerate("I 'm ' m Ġ Ġ1 1 11 Ã © Ċ".split())}
+    model = {"vocab": vocab, "merges": list(map(merge, pairs("' m, Ġ 1, 1 1")))}
+    alone.with_name("tokenizer.json").write_text(json.dumps({"model": model}))
+    monkeypatch.syspath_prepend(alone.parent)
+    gpt2_ids = recipe("gpt2_ids", path=alone.with_name("tokenizer.json"))["gpt2_ids"]
+    assert [list(vocab)[id] for id in gpt2_ids("I'm  11111é\n")] == "I 'm Ġ Ġ1 11 11 Ã © Ċ".split()
+
+
+def test_the_readme_shows_what_explain_prints():
+    text = re.search('explain "(.*?)"', README)[1]
+    assert (
+        re.search("```text\n(.*?)```", README, re.DOTALL)[1] in run("explain", text).stdout.decode()
+    )
+
+
+def test_a_copy_works_when_it_is_imported_from_its_path_alone():
+    spec = importlib.util.spec_from_file_location("vendored", MODULE)
+    vendored = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(vendored)  # dataclasses fail here if their annotations are strings
+    assert vendored.train(TOY, merges=1).model.merges == (("e", "s"),)
+
+
+def test_importing_builds_no_tables():
+    sizes = "[f.cache_info().currsize for f in (tr._categories, tr._compile, tr._byte_alphabet)]"
+    result = run(f"import tokenize_ref as tr; print({sizes})", script="-c", cwd=ROOT)
+    assert result.stdout.split() == [b"[0,", b"0,", b"0]"]

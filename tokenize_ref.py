@@ -7,21 +7,26 @@ is always a word that the vocabulary lacks, and single characters make every tex
 lie between: a common word is one piece, and a rare one is *spelled* in several, as low + est.
 
 A larger vocabulary buys shorter texts, which cost a model less to read. It costs a row of the
-model's weights for each id, and the rarer pieces are seen too seldom to be learned well.
+model's weights for each id, and the rarer pieces are seen too seldom to be learned well. A model
+sees the ids and not the letters in them, which is why it is bad at counting a word's letters.
 
-Part I is the specification: 1 words, 2 BPE, 3 WordPiece, 4 Unigram, 5 ids. It runs alone.
-Part II is the library, `train` and `Tokenizer`: the same results quickly, and with options.
-Part III has the files, the command line and the demo. Only the names in `__all__` are promised.
+Part I is the specification: 1 words, 2 BPE, 3 WordPiece, 4 Unigram, 5 ids, 6 a demo. It runs alone.
+Part II is an optional library, `train` and `Tokenizer`: the same results quickly, and with options.
+Part III is its command line. Only the names in `__all__` are promised.
 """
 
 # Part I. The specification ========================================================================
 
+import io
 import math
 import re
+import sys
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
+from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from random import Random
 
 __all__ = ["split_words", "train_bpe", "segment_bpe", "sample_bpe", "train_wordpiece"]
@@ -32,14 +37,20 @@ __all__ += ["build_vocab", "encode_text", "decode_ids"]
 # Text is first cut into *words*, and no piece crosses from one word to the next. That keeps "dog."
 # and "dog!" from using up ids. It also means that a trainer needs only the words of its training
 # text, the *corpus*, and their counts. A character is a code point, and strings sort by code point.
+#
+# Our words keep their spaces, so nothing is lost. Some tokenizers drop the spaces, and must mark
+# each word's end, often as </w>. Some first *normalize* the text: they lowercase it, for example.
 
 
 def kind_of(char: str) -> str:
-    """Return Unicode's L (letter), M (mark) or N (number); " "; W (other whitespace); or else P."""
+    """Return L (letter), M (mark) or N (number), by Unicode's category; " " for the space; W for
+    other whitespace; or else P. Whitespace is category Z, U+0009 to U+000D, and U+0085, but not
+    U+001C to U+001F. The joiners U+200C and U+200D stand inside words and emoji, and count as M.
+    """
     category = unicodedata.category(char)[0]
     if char in "\t\n\v\f\r\x85" or category == "Z":
         return " " if char == " " else "W"
-    if char in "\u200c\u200d":  # two invisible joiners, which stand inside words and emoji
+    if char in "\u200c\u200d":
         return "M"
     return category if category in "LMN" else "P"
 
@@ -51,7 +62,6 @@ WORD = re.compile(  # run over the kinds, not the text; the first alternative th
     "|[ W]+(?= [^ W])"  # whitespace, less a last space that goes with the next word
     "|[ W]+"  # other whitespace
 )
-BYTE_NAME = "<0x[0-9A-Fa-f+][0-9A-Fa-f]>"  # such as <0x41>; Hugging Face takes <0x+A> too
 
 
 def split_words(text: str) -> list[str]:
@@ -64,17 +74,12 @@ def split_words(text: str) -> list[str]:
     return [text[match.start() : match.end()] for match in WORD.finditer(kinds)]
 
 
-def is_reserved(piece: str, names: Container[str] = ("<unk>",)) -> bool:
-    """No trainer may learn <unk>, or a piece with a byte's name in it: section 5 needs those."""
-    return piece in names or re.search(BYTE_NAME, piece) is not None
-
-
 # 2. BPE -------------------------------------------------------------------------------------------
-# Byte-pair encoding (Sennrich, Haddow and Birch 2016) compresses greedily. Each word starts as a
-# list of *symbols*, one for each character. A *merge* joins two neighbouring symbols into one, and
-# so saves a token wherever that pair occurs. Training therefore merges the most frequent pair,
-# again and again. A merge's *rank* is its place in that order, and a new word is spelled by
-# replaying the merges by rank. GPT and Llama use BPE; choose it unless you have a reason not to.
+# Byte-pair encoding (Gage 1994, adapted to words by Sennrich, Haddow and Birch 2016) compresses
+# greedily. Each word starts as a list of *symbols*, one for each character. A *merge* joins two
+# neighbouring symbols, and so saves a token wherever that pair occurs. Training therefore merges
+# the most frequent pair, again and again. A merge's *rank* is its place in that order, and a new
+# word is spelled by replaying the merges by rank. GPT and Llama use BPE; choose it if in doubt.
 # To lift this section out, take `is_reserved` and `BYTE_NAME` with it.
 
 Pair = tuple[str, str]
@@ -100,8 +105,8 @@ def train_bpe(words: Mapping[str, int], size: int) -> list[Pair]:
 
 
 def count_pairs(corpus: Corpus, prefix: str = "") -> dict[Pair, int]:
-    """Count the neighbours that may merge. Overlaps count: "aaa" holds (a, a) twice."""
-    counts: Counter[Pair] = Counter()
+    """Count the pairs that may merge, as often as their word occurs. "aaa" holds (a, a) twice."""
+    counts: defaultdict[Pair, int] = defaultdict(int)
     for symbols, count in corpus:
         for pair in pairwise(symbols):
             counts[pair] += count
@@ -109,7 +114,7 @@ def count_pairs(corpus: Corpus, prefix: str = "") -> dict[Pair, int]:
 
 
 def may_merge(left: str, right: str, prefix: str, names: Container[str] = ("<unk>",)) -> bool:
-    """Forbid a reserved piece. In WordPiece, no word's first piece may start with the `prefix`."""
+    """Forbid the pieces that section 5 reserves. The `prefix` is for WordPiece: see section 3."""
     piece = left + right.removeprefix(prefix)
     return not is_reserved(piece, names) and piece.startswith(prefix) == left.startswith(prefix)
 
@@ -117,6 +122,8 @@ def may_merge(left: str, right: str, prefix: str, names: Container[str] = ("<unk
 def merge_everywhere(corpus: Corpus, pair: Pair, merged: str) -> None:
     """Replace `pair` with `merged`, from left to right: a a a becomes aa a."""
     for symbols, _ in corpus:
+        if pair[0] not in symbols:
+            continue
         i = 0
         while i + 1 < len(symbols):
             if (symbols[i], symbols[i + 1]) == pair:
@@ -149,7 +156,9 @@ def sample_bpe(word: str, ranks: Mapping[Pair, int], dropout: float, rng: Random
     A model that always sees "lowest" as one id never learns what is in it, and is lost when a typo
     breaks it up. So while a model is trained, merges are dropped at random, typically one in ten.
     A step drops each of the `merge_places` in turn if its *draw*, `rng.random()`, is below
-    `dropout`. At the first survivor it stops drawing and merges. The next step tries them all anew.
+    `dropout`. At the first survivor it stops drawing and merges. The next step tries them all anew,
+    and a step with no survivor is the last. The paper's own code samples so, but Hugging Face also
+    draws for places that are gone, and subword-nmt merges all of a pair's survivors in one step.
     """
     symbols = list(word)
     while True:
@@ -157,30 +166,36 @@ def sample_bpe(word: str, ranks: Mapping[Pair, int], dropout: float, rng: Random
             if rng.random() >= dropout:
                 symbols[i : i + 2] = [symbols[i] + symbols[i + 1]]
                 break
-        else:  # a step with no survivor is the last
+        else:  # no survivor
             return symbols
 
 
 # 3. WordPiece -------------------------------------------------------------------------------------
 # WordPiece (Schuster and Nakajima 2012) merges as BPE does, but asks another question: not which
 # pair is most frequent, but which is most in excess of chance. Roughly, that merge helps most to
-# predict the corpus from counts of pieces. It keeps only the pieces, and spells a word by the
-# longest match. A piece that continues a word has "##" in front, so "s" and "##s" are two symbols.
-# Choose it to work with BERT and its kin. Hugging Face's trainer simply runs BPE with the "##".
-# To lift this section out, take `is_reserved`, `BYTE_NAME`, and section 2 before `segment_bpe`.
+# predict the corpus from counts of pieces. BERT keeps only the pieces, and spells a word by the
+# longest match. Choose it to work with BERT and its kin. Hugging Face's trainer simply runs BPE.
+#
+# BERT puts the *prefix* "##" on a piece that continues a word, so "s" and "##s" are two symbols. A
+# merge drops the right symbol's prefix: l and ##o make lo. It may not give a word's first piece a
+# start that reads as the prefix, as # and ### would. To lift this section out, take `Pair`,
+# `Corpus`, `count_pairs`, `may_merge`, `merge_everywhere`, `is_reserved` and `BYTE_NAME` with it.
 
 
 def train_wordpiece(words: Mapping[str, int], size: int, score: str = "likelihood") -> list[str]:
     """Return up to `size` merged pieces, in order. The best `pair_score` wins, with ties as in BPE.
+    A piece that is made twice is listed twice, and both count towards `size`.
 
     >>> train_wordpiece({"low": 5, "lower": 2, "newest": 6, "widest": 3}, 4)
     ['##st', 'lo', '##est', 'ne']
     """
+    if score not in ("likelihood", "ratio"):
+        raise ValueError(f'score must be "likelihood" or "ratio", not {score!r}')
     corpus = [(first_symbols(word, "##"), count) for word, count in words.items()]
     total = sum(len(word) * count for word, count in words.items())
     pieces: list[str] = []
     while len(pieces) < size and (pairs := count_pairs(corpus, "##")):
-        counts: Counter[str] = Counter()
+        counts: defaultdict[str, int] = defaultdict(int)
         for symbols, count in corpus:
             for symbol in symbols:
                 counts[symbol] += count
@@ -202,9 +217,9 @@ def pair_score(score: str, total: int, both: int, left: int, right: int) -> floa
     """Score a pair that occurs `both` times, of symbols that occur `left` and `right` times.
 
     The pair's probability is both / total, and by chance it would be (left / total)(right / total).
-    "likelihood" is the log of their quotient, times `both`. "ratio", the textbooks' score, favours
-    rare pairs. The counts are redone after each merge, but `total` stays the number of characters
-    in the corpus. It counts even those that Part II's `coverage` leaves out of the vocabulary.
+    So "likelihood" is both * log(both * total / (left * right)). The textbooks' "ratio" is
+    both / (left * right), which favours rare pairs. The counts are redone after each merge, but
+    `total` stays the number of characters in the corpus, each word's as often as it occurs.
     """
     if score == "ratio":
         return both / (left * right)
@@ -214,7 +229,7 @@ def pair_score(score: str, total: int, both: int, left: int, right: int) -> floa
 def segment_wordpiece(word: str, pieces: Container[str]) -> list[str]:
     """Take the longest piece that matches, or else one character, and go on from its end.
 
-    A leading "##" is cut after one #, lest it read as the mark (unlike BERT). No step is undone:
+    Unlike in BERT, the first piece of a word that starts with "##" is always #. No step is undone:
 
     >>> segment_wordpiece("hugster", {"hug", "hugs", "##ster"})
     ['hugs', '##t', '##e', '##r']
@@ -235,7 +250,7 @@ def segment_wordpiece(word: str, pieces: Container[str]) -> list[str]:
 # Unigram (Kudo 2018) gives each piece a probability, and a spelling the product of its pieces'.
 # Products get too small for floats, so we add logs: a piece's *score* is its log-probability. A
 # word gets its most probable spelling, which no greedy step can spoil. T5 uses Unigram; choose it
-# to sample spellings by probability. To lift this section out, take `is_reserved` and `BYTE_NAME`.
+# to sample spellings. To lift this section out, take `is_reserved` and `BYTE_NAME` with it.
 #
 # Draw the positions in a word as points, and each piece that fits as an *edge* from its start to
 # its end. In this *lattice* a spelling is a path from the first point to the last. There are far
@@ -254,7 +269,7 @@ def segment_unigram(word: str, scores: Mapping[str, float]) -> list[str]:
 
 
 def find_edges(word: str, scores: Mapping[str, float]) -> list[Edge]:
-    """List the edges by start, then by end. An *unknown* character, not in `scores`, gets one."""
+    """List the edges by start, then by end. An *unknown* character, not in `scores`, is one too."""
     edges = []
     for start in range(len(word)):
         if word[start] not in scores:
@@ -266,9 +281,12 @@ def find_edges(word: str, scores: Mapping[str, float]) -> list[Edge]:
 
 
 def unknown_score(scores: Mapping[str, float]) -> float:
-    """Score an unknown character as other libraries do: 10 below the lowest score in a saved
-    vocabulary. The lowest is that of section 5's byte pieces, since the piece <0x41> must lose to
-    its six characters. Those score at least 6 * worst, so it gets 7 * worst, rounded down."""
+    """Return floor(7 * worst) - 10, where `worst` is the lowest score, or -1 if that is lower.
+
+    Hugging Face scores an unknown character 10 below the lowest piece, and unlike SentencePiece it
+    counts section 5's byte pieces, such as <0x41>. We save those with the score floor(7 * worst),
+    so that the text "<0x41>" scores better as its six characters.
+    """
     worst = min([-1.0, *scores.values()])
     return math.floor(7 * worst) - 10.0
 
@@ -304,16 +322,20 @@ def random_path(
 ) -> list[str]:
     """Do as `best_path`, but let chance pick the last edge to each point.
 
-    If the paths so far to a point weigh 3, and a new edge brings paths that weigh 1, it takes over
-    if its draw is below 1/4. So in the end each edge wins in proportion to its paths' weight. Every
-    edge takes one draw, in order, even an unknown character's and one that has no rival.
+    A path weighs exp(alpha * its score). If the paths so far to a point weigh 3, and a new edge
+    brings paths that weigh 1, it takes over if its draw is below 1/4. So in the end each edge wins
+    in proportion to its paths' weight. Each edge takes one draw, in order, even if it has no rival.
+
+    An edge whose piece is not in `known` is an unknown character. Its log-weight is
+    alpha * score - 10,000, so that even at alpha 0 it is used only where there is no other way.
+    SentencePiece has no such penalty, and samples unknown characters freely.
     """
     total = [0.0] + [-math.inf] * len(word)  # the log of the weight of all paths to each point
     came_from = [0] * (len(word) + 1)
     for start, end, score in edges:
         weight = alpha * score
         if word[start:end] not in known:
-            weight -= 10_000  # so that even at alpha 0 no unknown character is used without need
+            weight -= 10_000
         total[end] = log_add(total[end], total[start] + weight)
         if rng.random() < math.exp(total[start] + weight - total[end]):
             came_from[end] = start
@@ -336,21 +358,25 @@ def log_add(a: float, b: float) -> float:
 #   Expect:   the spelling ab has 1/3 and a + b has 1/9, so they share the word as 3/4 and 1/4.
 #             The *expected counts* are 3/4 for ab, 1/4 for a and 1/4 for b, which makes 5/4.
 #   Maximize: divide by 5/4, for 0.6, 0.2 and 0.2. The word's probability rises from 0.44 to 0.64.
+#
+# Another maths library may round a logarithm otherwise, which can turn a near-tie and so move ids.
+# A port must give the same ids from the same vocabulary, but need not train it to the last bit. So
+# share a vocabulary, and do not train it again.
 
 LONGEST_SEED = 16  # SentencePiece's default: longer pieces are seldom used again
 SEEDS_PER_PIECE = 5  # our choice: enough to leave pruning a choice, and each costs time
 KEPT_SHARE = 3 / 4  # SentencePiece's too. Prune in steps, as a piece's worth depends on the rest
 LEAST_PROBABILITY = 1e-15  # EM drives an unused piece towards 0, yet pruning may leave it needed
-DECIMALS = 12  # scores are rounded, so that float noise breaks no tie and JSON keeps them exact
+DECIMALS = 12  # scores are rounded: that hides most float noise, and JSON keeps them exact
 
 
 def train_unigram(words: Mapping[str, int], size: int) -> dict[str, float]:
     """Return the scores of the characters and of up to `size` longer pieces, in `id_order`.
 
-    Characters and seeds start at their shares of the raw counts. A round is one step of EM, then
-    pruning. Pruning uses rounded scores; EM uses the exact ones, and does not first scale the
-    remaining probabilities back to a sum of 1. The round that prunes nothing is the last.
-    SentencePiece and Hugging Face discount rare pieces in EM, and prune last by probability.
+    It starts from `maximize` on the counts of all characters and of SEEDS_PER_PIECE * size seeds.
+    A round is one step of EM, then pruning, and the round that prunes nothing is the last. Pruning
+    and the result use rounded scores. EM goes on from the exact ones, which it does not first scale
+    back to a sum of 1. SentencePiece and Hugging Face also discount rare pieces in EM.
 
     >>> list(train_unigram({"low": 5, "lower": 2, "newest": 6, "widest": 3}, 3))[-3:]
     ['low', 'newest', 'est']
@@ -368,6 +394,7 @@ def train_unigram(words: Mapping[str, int], size: int) -> dict[str, float]:
 
 
 def count_substrings(words: Mapping[str, int], length: int) -> dict[str, int]:
+    """Count each substring as often as its word occurs. Overlaps count, as in `count_pairs`."""
     counts: defaultdict[str, int] = defaultdict(int)
     for word, count in words.items():
         for start in range(len(word) - length + 1):
@@ -377,7 +404,8 @@ def count_substrings(words: Mapping[str, int], length: int) -> dict[str, int]:
 
 def find_seeds(words: Mapping[str, int], limit: int) -> dict[str, int]:
     """Take the substrings that cover most text after their first use: (count - 1) * length.
-    Ties go to the shorter, and then to the one that sorts first."""
+    A seed has 2 to 16 characters, is not reserved, and may have been seen only once. Ties go to
+    the shorter, and then to the one that sorts first."""
     ranked = []
     for length in range(2, LONGEST_SEED + 1):
         for piece, count in count_substrings(words, length).items():
@@ -390,10 +418,11 @@ def expect(words: Mapping[str, int], scores: Mapping[str, float]) -> dict[str, f
     """Return the expected counts, by the forward-backward algorithm.
 
     The paths through an edge are any path to its start, the edge, and any path on from its end.
-    Their probability over that of all paths is the edge's share of the word.
+    Their probability over that of all paths is the edge's share of the word, and that times the
+    word's count goes to its piece. The words are sorted, so that floats add up in one order.
     """
     counts = dict.fromkeys(scores, 0.0)
-    for word, count in sorted(words.items()):  # sorted, so that floats add up in one order
+    for word, count in sorted(words.items()):
         edges = find_edges(word, scores)
         forward = [0.0] + [-math.inf] * len(word)  # the log-probability of all paths to a point
         for start, end, score in edges:
@@ -408,7 +437,8 @@ def expect(words: Mapping[str, int], scores: Mapping[str, float]) -> dict[str, f
 
 
 def maximize(counts: Mapping[str, float]) -> dict[str, float]:
-    """Return the scores that make these counts most probable: the logs of their shares."""
+    """Return the scores that make these counts most probable: the logs of their shares. A share
+    below LEAST_PROBABILITY is raised to it, and the others are not scaled down to make room."""
     total = math.fsum(counts.values())
     return {piece: math.log(max(n / total, LEAST_PROBABILITY)) for piece, n in counts.items()}
 
@@ -448,12 +478,19 @@ def id_order(scores: Mapping[str, float]) -> dict[str, float]:
 # fallback* it is written as its UTF-8 bytes, in 256 reserved pieces: é is <0xC3> <0xA9>. The ids go
 # to <unk>, those bytes, the *alphabet*, and the learned pieces in their order. The alphabet is the
 # symbols that the corpus starts as, sorted: for WordPiece its `first_symbols`, such as ##o and l.
+# Real vocabularies add *special tokens*: signals to the model, such as <s> for "a text starts".
 #
 # GPT-2 has another way, called *byte level*: BPE runs on bytes from the start. To keep pieces
 # printable, the bytes 0x21-0x7E, 0xA1-0xAC and 0xAE-0xFF are spelled as their Latin-1 characters,
-# and the other 68, in order, as U+0100 and up. So " é" is "ĠÃ©". Part II has this as an option.
+# and the other 68, in order, as U+0100 and up. So " é" is "ĠÃ©". Its words differ from ours too.
 
 BYTE_PIECES = [f"<0x{byte:02X}>" for byte in range(256)]
+BYTE_NAME = "<0x[0-9A-Fa-f+][0-9A-Fa-f]>"  # all that Hugging Face decodes as a byte, even <0x+A>
+
+
+def is_reserved(piece: str, names: Container[str] = ("<unk>",)) -> bool:
+    """No trainer may learn <unk>, or a piece with a BYTE_NAME in it: it would not read as text."""
+    return piece in names or re.search(BYTE_NAME, piece) is not None
 
 
 def build_vocab(pieces: Iterable[str]) -> dict[str, int]:
@@ -465,7 +502,8 @@ def build_vocab(pieces: Iterable[str]) -> dict[str, int]:
 def encode_text(
     text: str, segment: Callable[[str], list[str]], vocab: Mapping[str, int], prefix: str = ""
 ) -> list[int]:
-    """Return the ids of `text`. `segment` spells a word, and `prefix` is "##" for WordPiece."""
+    """Return the ids of `text`. `segment` spells a word, and `prefix` is "##" for WordPiece.
+    A piece that has no id falls back to its bytes, without the prefix."""
     ids = []
     for word in split_words(text):
         for piece in segment(word):
@@ -477,20 +515,14 @@ def encode_text(
 
 
 def decode_ids(ids: Iterable[int], vocab: Mapping[str, int], prefix: str = "") -> str:
-    """Join the pieces' bytes and read them as UTF-8. A stray byte or cut-off character is U+FFFD.
+    """Join the pieces' bytes, each without its prefix, and read them as UTF-8. A stray byte or
+    cut-off character is U+FFFD, and a byte-order mark is kept.
 
-    That completes a tokenizer. Here is one, trained and used:
-
-    >>> words = Counter(split_words("low lower newest widest newest lowest"))
-    >>> merges = train_bpe(words, 5)
-    >>> ranks = {pair: rank for rank, pair in enumerate(merges)}
-    >>> alphabet = sorted(set("".join(words)))
-    >>> vocab = build_vocab(alphabet + [left + right for left, right in merges])
-    >>> ids = encode_text("slowest é", lambda word: segment_bpe(word, ranks), vocab)
-    >>> [list(vocab)[id] for id in ids]
-    ['s', 'low', 'est', ' ', '<0xC3>', '<0xA9>']
-    >>> decode_ids(ids, vocab)
-    'slowest é'
+    >>> vocab = build_vocab(["a", "b", "ab"])
+    >>> encode_text("abé", lambda word: segment_bpe(word, {("a", "b"): 0}), vocab)
+    [259, 196, 170]
+    >>> decode_ids([259, 196, 170], vocab)
+    'abé'
     """
     data = {id: piece.removeprefix(prefix).encode() for piece, id in vocab.items()}
     for byte, piece in enumerate(BYTE_PIECES):
@@ -498,13 +530,101 @@ def decode_ids(ids: Iterable[int], vocab: Mapping[str, int], prefix: str = "") -
     return b"".join(data[id] for id in ids).decode(errors="replace")
 
 
+# 6. The demo --------------------------------------------------------------------------------------
+
+TOY = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
+Trained = tuple[Callable[[str], list[str]], dict[str, int], str]  # segment, vocab, prefix
+
+
+def train_all(words: Mapping[str, int], size: int) -> dict[str, Trained]:
+    """Put the sections together: train each algorithm, and return what `encode_text` needs."""
+    merges = train_bpe(words, size)
+    ranks = {pair: rank for rank, pair in enumerate(merges)}
+    bpe = sorted(set("".join(words))) + [left + right for left, right in merges]
+    alphabet = sorted({symbol for word in words for symbol in first_symbols(word, "##")})
+    pieces = alphabet + train_wordpiece(words, size)
+    scores = train_unigram(words, size)
+    return {
+        "BPE": (lambda word: segment_bpe(word, ranks), build_vocab(bpe), ""),
+        "WordPiece": (lambda word: segment_wordpiece(word, pieces), build_vocab(pieces), "##"),
+        "Unigram": (lambda word: segment_unigram(word, scores), build_vocab(scores), ""),
+    }
+
+
+def demo_toy() -> None:
+    print("1. Text is cut into words. Notice that a space goes with the word after it.\n")
+    print(*split_words('Don\'t pay $3,500, "she" said.'), sep="|")
+
+    print(f"\n2. BPE merges the most frequent pair of {TOY}.")
+    print("Notice that it finds est unaided, and how often a tie goes to the smallest pair.\n")
+    corpus = [(list(word), count) for word, count in TOY.items()]
+    ranks = {pair: rank for rank, pair in enumerate(train_bpe(TOY, 7))}
+    for best in ranks:
+        pairs = count_pairs(corpus)
+        tied = [" ".join(pair) for pair in sorted(pairs) if pairs[pair] == pairs[best]]
+        print(f"{tied[0]:9}count {pairs[best]}   tied with: {', '.join(tied[1:]) or 'none'}")
+        merge_everywhere(corpus, best, "".join(best))
+
+    print("\n3. Each learns 6 pieces from it. Notice that lowest is new, yet made of those pieces;")
+    print("that wider has to be spelled out; and that café comes back whole from its bytes.\n")
+    for word in "newest", "lowest", "wider", "café":
+        for name, (segment, vocab, prefix) in train_all(TOY, 6).items():
+            ids = encode_text(word, segment, vocab, prefix)
+            pieces = " ".join(list(vocab)[id] for id in ids)
+            print(f"{name:11}{pieces:36}decodes to {decode_ids(ids, vocab, prefix)}")
+
+    print("\n4. Here are the commonest of 100 random spellings of lowest. Notice that it often")
+    print("comes apart, so that a language model gets to see its parts too.\n")
+    rng = Random(0)
+    scores = train_unigram(TOY, 6)
+    dropped = Counter(" ".join(sample_bpe("lowest", ranks, 0.2, rng)) for _ in range(100))
+    drawn = Counter(" ".join(sample_unigram("lowest", scores, 0.02, rng)) for _ in range(100))
+    for name, samples in ("BPE, dropout 0.2", dropped), ("Unigram, alpha 0.02", drawn):
+        for spelling, count in samples.most_common(3):
+            print(f"{name:21}{spelling:13}{count:3}")
+
+
+def demo_words() -> tuple[str, list[str]]:
+    """Return a text's name and its first short words: of corpus.txt, or failing that this file."""
+    for path in Path(__file__).with_name("corpus.txt"), Path(__file__):
+        with suppress(OSError), path.open("rb") as file:
+            text = file.read(23_000).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+            words = [word for word in split_words(text) if len(word) <= 20]  # long ones are slow
+            if len(words) >= 1000:
+                break
+    return "corpus.txt" if path.suffix == ".txt" else "this file", words
+
+
+def demo_corpus() -> None:
+    source, words = demo_words()
+    print(f"\n5. Each learns 150 pieces from {source}, and is tried on 400 words that it has not")
+    print("seen. Fewer tokens are better. Notice how close the three are.\n")
+    trained = train_all(Counter(words[:-400]), 150)
+    for name, tokenizer in trained.items():
+        print(f"{name:11}{len(encode_text(''.join(words[-400:]), *tokenizer)):4} tokens")
+
+    print("\n6. That BPE spells one sentence in four languages. Notice that a language with little")
+    print("text in the corpus gets few pieces, and pays by the letter or even by the byte.\n")
+    for text in "The water is cold", "Das Wasser ist kalt", "Вода холодная", "Το νερό είναι κρύο":
+        print(f"{len(encode_text(text, *trained['BPE'])):2} tokens  {text}")
+
+
+if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console has these letters
+    with suppress(BrokenPipeError):
+        demo_toy()
+        demo_corpus()
+
+
 # Part II. The library =============================================================================
-# What people call comes first: 6 Tokenizer, 7 training, 8 models, 9 split rules. Then what it rests
-# on: 10 the pipeline, 11 normalization, 12 stages and spans, 13 fast encoding, 14 decoding,
-# 15 fast training, 16 checks, 17 patterns.
+# What people call comes first: 7 Tokenizer, 8 training, 9 models, 10 split rules. Then what it
+# rests on: 11 the pipeline, 12 normalization, 13 stages and spans, 14 fast encoding, 15 decoding,
+# 16 fast training, 17 checks, 18 patterns.
 #
 # With default options the library gives the merges, pieces, ids and seeded samples of Part I, but:
-# - a Unigram score can differ in its twelfth decimal, since EM multiplies here and adds logs there;
+# - EM multiplies here and adds logs there, so a Unigram score can differ in its twelfth decimal.
+#   Rarely that turns a near-tie, and so changes which pieces are learned, or their order;
 # - no piece is learned that would pass 1,000 characters;
 # - a dropout of 0 takes no draws;
 # - Unigram.segment returns a run of unknown characters as one piece, which changes no id.
@@ -535,7 +655,7 @@ _Placed = tuple[int, int, int]  # an id, with its start and end
 _Texts = str | Iterable[str] | Mapping[str, int]
 
 
-# 6. Tokenizer -------------------------------------------------------------------------------------
+# 7. Tokenizer -------------------------------------------------------------------------------------
 
 
 class TokenizerError(ValueError):
@@ -853,7 +973,7 @@ class Tokenizer:
         return _with_pieces(tok, corpus, new_pieces)
 
 
-# 7. Training --------------------------------------------------------------------------------------
+# 8. Training --------------------------------------------------------------------------------------
 
 
 class Step(NamedTuple):
@@ -967,8 +1087,8 @@ def count_words(
     """Count the words of a string, or of an iterable of strings, reading one string at a time.
 
     Special tokens are cut out, and the text between them is normalized and split. Counts are all
-    that training needs, and those of a corpus's shards add up. A mapping is counts already, and
-    is only checked.
+    that training needs, and those of a corpus's shards add up, so several processes can make them.
+    Give them the options that `train` gets. A mapping is counts already, and is only checked.
 
     >>> count_words(["to be or", "not to be"], split="whitespace")
     Counter({'to': 2, 'be': 2, 'or': 1, 'not': 1})
@@ -1164,7 +1284,7 @@ def _joins_mark(pair: Pair) -> bool:
     return is_letter and unicodedata.category(right[0]).startswith("M")
 
 
-# 8. Models ----------------------------------------------------------------------------------------
+# 9. Models ----------------------------------------------------------------------------------------
 # A model has `pieces` and `segment(word)`, for a word as the stages leave it: "Ġlow" in GPT-2. It
 # knows nothing of ids or bytes: what it cannot spell it returns as a piece all the same. For the
 # rest of this file, each model also has
@@ -1536,7 +1656,7 @@ class _Trie(Generic[_T]):
         return node[""]  # type: ignore[no-any-return]
 
 
-# 9. Split rules -----------------------------------------------------------------------------------
+# 10. Split rules ----------------------------------------------------------------------------------
 # *Pre-tokenization* cuts text into words. The rule decides what a vocabulary can hold.
 
 
@@ -1779,16 +1899,16 @@ def _split_all(splits: Iterable[Split], texts: Iterable[str]) -> Iterable[str]:
     return texts
 
 
-# 10. The pipeline ---------------------------------------------------------------------------------
+# 11. The pipeline ---------------------------------------------------------------------------------
 # A `Tokenizer` holds a pipeline, which it builds from its options, or `load` reads from a file.
 # Uncased BERT's takes the text "Zoë, slowest" through these steps:
 #
-#   normalizers      zoe, slowest                           section 11
-#   pre-tokenizers   zoe | , | slowest                      section 9
-#   model            zoe | , | slow ##est                   section 8
+#   normalizers      zoe, slowest                           section 12
+#   pre-tokenizers   zoe | , | slowest                      section 10
+#   model            zoe | , | slow ##est                   section 9
 #   vocabulary       11199 1010 4030 4355                   here
 #   template         101 11199 1010 4030 4355 102           here
-#   decoder          [CLS] zoe, slowest [SEP]               section 14
+#   decoder          [CLS] zoe, slowest [SEP]               section 15
 
 
 @dataclass(frozen=True)
@@ -1956,7 +2076,7 @@ def _template(template: str | None, specials: Mapping[str, int]) -> tuple[list[i
     return ids[: names.index("$A")], ids[names.index("$A") :]
 
 
-# 11. Normalization --------------------------------------------------------------------------------
+# 12. Normalization --------------------------------------------------------------------------------
 # *Normalization* rewrites text before it is split, so that what should read alike is alike.
 
 _Edit = tuple[int, int, str]  # a start, an end, and what replaces the text between them
@@ -2080,7 +2200,7 @@ def _spell_bytes(text: str) -> str:
 _TO_BYTE_LEVEL = _Convert("[^!-~]", _spell_bytes, "ByteLevel")
 
 
-# 12. Stages and spans -----------------------------------------------------------------------------
+# 13. Stages and spans -----------------------------------------------------------------------------
 # On its way to the model, text passes through *stages*. A `_Finder` takes tokens out of it, a
 # `_Rewrite` changes it, and a `_Splitter` cuts it. Each works on every *part* that the one before
 # left. A part can say where it came from, but works that out only when it is asked.
@@ -2283,7 +2403,7 @@ def _tokens(placed: Iterable[_Placed], pieces: Mapping[int, str]) -> list[Token]
     return tokens
 
 
-# 13. Fast encoding --------------------------------------------------------------------------------
+# 14. Fast encoding --------------------------------------------------------------------------------
 
 
 class _Encoder:
@@ -2407,7 +2527,7 @@ class _Cache(dict[str, _T]):
         return result
 
 
-# 14. Decoding -------------------------------------------------------------------------------------
+# 15. Decoding -------------------------------------------------------------------------------------
 # Rewrites turn each piece into what it stands for. That may be part of a character, so here a str
 # carries a byte above 127 as a lone surrogate, which is Python's "surrogateescape".
 
@@ -2495,7 +2615,7 @@ def _byte_level_decoder(specials: Iterable[str]) -> _Decoder:
     return _Decoder([_FROM_BYTE_LEVEL], [_FROM_BYTE_LEVEL], respelled=respelled)
 
 
-# 15. Fast training --------------------------------------------------------------------------------
+# 16. Fast training --------------------------------------------------------------------------------
 
 
 def _learn_merges(
@@ -2728,7 +2848,7 @@ def _maximize(candidates: Collection[_Candidate]) -> None:
         candidate.count = 0.0
 
 
-# 16. Checks ---------------------------------------------------------------------------------------
+# 17. Checks ---------------------------------------------------------------------------------------
 # There is one check for each kind of argument. It returns the value in the form that we work with.
 
 
@@ -2876,7 +2996,7 @@ def _generator(rng: Any) -> Random:
     return rng or Random()
 
 
-# 17. Patterns -------------------------------------------------------------------------------------
+# 18. Patterns -------------------------------------------------------------------------------------
 # Our patterns are in the dialect of tokenizer.json, which is Oniguruma's; `Split` states the
 # subset. Python's `re` has no \p{..} and means something else by \s, \w, ^ and (?i:), so they are
 # translated. On the way, a set of characters is a sorted list of ranges of code points.
@@ -3107,7 +3227,7 @@ def _all_cases(first: int, last: int) -> _Ranges:
 
 
 # Part III. The outside world ======================================================================
-# 18 loading, 19 a file's components, 20 saving, 21 extending, 22 command line, 23 explain, 24 demo.
+# 19 loading, 20 a file's components, 21 saving, 22 extending, 23 command line, 24 explain, 25 demo.
 
 import argparse
 import binascii
@@ -3117,7 +3237,6 @@ import json
 import os
 import shutil
 import struct
-import textwrap
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from stat import S_ISREG
@@ -3128,7 +3247,7 @@ if TYPE_CHECKING:
 
 __all__ += ["load", "save"]
 
-# 18. Loading --------------------------------------------------------------------------------------
+# 19. Loading --------------------------------------------------------------------------------------
 
 _Json = dict[str, Any]
 _LARGEST_FILE = 256 * 2**20  # real files are up to a few tens of megabytes
@@ -3519,7 +3638,7 @@ def _load_tiktoken(data: bytes) -> _Pipeline:
     )
 
 
-# 19. The components of a file ---------------------------------------------------------------------
+# 20. The components of a file ---------------------------------------------------------------------
 # tokenizer.json describes normalizers, pre-tokenizers, decoders and post-processors as objects with
 # a "type". Each becomes stages of Part II.
 
@@ -3929,7 +4048,7 @@ def _template_sides(part: _Json) -> list[list[Any]]:
     return sides
 
 
-# 20. Saving ---------------------------------------------------------------------------------------
+# 21. Saving ---------------------------------------------------------------------------------------
 
 
 def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
@@ -4098,7 +4217,7 @@ def _describe_model(tok: Tokenizer) -> _Json:
     return {"type": "BPE", **part, "vocab": dict(tok.vocab), "merges": list(model.merges)}
 
 
-# 21. Extending ------------------------------------------------------------------------------------
+# 22. Extending ------------------------------------------------------------------------------------
 # `Tokenizer.extend` adds to the tokenizer's file and reads that back, so the result can be saved.
 
 
@@ -4159,7 +4278,7 @@ def _with_ids(
     return tok._of(_load_json(json.dumps(file, ensure_ascii=False).encode()))
 
 
-# 22. Command line ---------------------------------------------------------------------------------
+# 23. Command line ---------------------------------------------------------------------------------
 
 
 def _main() -> int:
@@ -4250,7 +4369,7 @@ def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
     add("-m", "--model", dest="models", metavar="MODEL", action="append", required=True)
     add = command("explain", _explain_command, "show why a text is cut as it is").add_argument
     add("text", metavar="TEXT", help="put -- before one that starts with a dash")
-    add("-m", "--model", metavar="MODEL", help="default: the three that the demo trains")
+    add("-m", "--model", metavar="MODEL", help="default: three, trained on the demo's corpus")
     return parser, commands.choices
 
 
@@ -4434,7 +4553,7 @@ def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
 
 
-# 23. Explain --------------------------------------------------------------------------------------
+# 24. Explain --------------------------------------------------------------------------------------
 
 _Show = Callable[[str], str]
 
@@ -4443,11 +4562,12 @@ def _explain_command(text: str, model: str | None) -> None:
     if model is not None:
         _explain(load(model), text)
         return
-    name, training, _ = _demo_corpus()
-    print(f"These three are trained on {name}. For another tokenizer, give -m MODEL.")
+    source, words = demo_words()
+    size = 800 + 2 * len(set("".join(words)))  # WordPiece's alphabet has two forms of a character
+    print(f"These three are trained on {source}. For another tokenizer, give -m MODEL.")
     for algorithm in "bpe", "wordpiece", "unigram":
         print()
-        _explain(train(training, algorithm, vocab_size=_demo_size(training)), text)
+        _explain(train(Counter(words), algorithm, vocab_size=size), text)
 
 
 def _explain(tok: Tokenizer, text: str) -> None:
@@ -4554,119 +4674,29 @@ def _explain_fallback(pipeline: _Pipeline, word: str, show: _Show) -> list[str]:
     return lines
 
 
-# 24. Demo -----------------------------------------------------------------------------------------
-
-_TOY = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
+# 25. The demo's last section ----------------------------------------------------------------------
 
 
 def _demo() -> None:
-    _demo_words()
-    _demo_merges()
-    _demo_spellings()
-    _demo_dropout()
-    _demo_training()
-    print("\nTo see the three at work on a text of your own:")
-    print(f'  python {Path(__file__).name} explain "the slowest"')
-
-
-def _section(text: str, rows: Sequence[Sequence[object]], left: int) -> None:
-    print(textwrap.fill(text, 88), _table(rows, left), sep="\n\n", end="\n\n")
-
-
-def _toy(algorithm: str, vocab_size: int, **options: Any) -> Tokenizer:
-    options |= {"split": "whitespace", "byte_fallback": False}
-    return train(_TOY, algorithm, vocab_size=vocab_size, **options)
-
-
-def _demo_words() -> None:
-    sentence = 'Don\'t pay $3,500, "she" said.'
-    rows = []
-    for rule in "whitespace", "treebank", "words":
-        rows.append((rule, " ".join(_visible(word) for word, _, _ in pre_tokenize(sentence, rule))))
-    text = "1. First a rule cuts text into words. Notice that only the last rule keeps the spaces "
-    _section(text + "(shown as ␣), so only its words can be joined into the text again.", rows, 2)
-
-
-def _demo_merges() -> None:
-    steps: list[Step] = []
-    model = _toy("bpe", 24, end_of_word="</w>", progress=steps.append).model
-    corpus = [(_symbols(model, word), count) for word, count in _TOY.items()]
-    rows: list[Sequence[object]] = [("", "merge", "count", "tied with")]
-    for done, _, _, count in steps:
-        best, *tied = sorted(pair for pair, n in count_pairs(corpus).items() if n == count)
-        rows.append((done, " ".join(best), count, ", ".join(map(" ".join, tied))))
-        merge_everywhere(corpus, best, "".join(best))
-    words = ", ".join(f"{word} x{count}" for word, count in _TOY.items())
-    text = (
-        f"2. BPE merges the most frequent pair of {words}; </w> marks a word's end. Notice that "
-        "it finds the ending est unaided, and how often a tie, won by the smallest pair, decides."
+    if __name__ != "__main__":  # in a script, Part I has run these already
+        demo_toy()
+        demo_corpus()
+    classic = train(TOY, merges=7, split="whitespace", end_of_word="</w>", byte_fallback=False)
+    assert isinstance(classic.model, BPE)
+    words = pre_tokenize('Don\'t pay $3,500, "she" said.', "treebank")
+    rows = [
+        ("Treebank's words", "|".join(word for word, _, _ in words)),
+        ("classic merges", ", ".join(map(" ".join, classic.model.merges))),
+        ("café, classic", _spelling(classic, "café")),
+        ("café, plain bytes", _spelling(train(TOY, merges=0, byte_level=True), "café")),
+    ]
+    print("\n7. The library adds other ways. Notice that Treebank's rule drops the spaces, as the")
+    print(
+        "classic BPE does, whose </w> marks a word's end. Its <unk> loses what plain bytes keep.\n"
     )
-    _section(text, rows, 4)
-
-
-def _demo_spellings() -> None:
-    bpe = _toy("bpe", 24, end_of_word="</w>")
-    toks = {
-        "BPE": bpe,
-        "BPE, byte fallback": Tokenizer(bpe.model, split="whitespace"),
-        "WordPiece, textbook ratio": _toy("wordpiece", 20, score="ratio"),
-        "Unigram": _toy("unigram", 15),
-        "plain bytes": train(_TOY, vocab_size=256, byte_level=True),
-    }
-    rows: list[Sequence[object]] = [("word", "tokenizer", "pieces", "count", "decoded")]
-    for word in "newest", "lowest", "wider", "café":
-        for i, (name, tok) in enumerate(toks.items()):
-            ids = tok.encode(word)
-            rows.append(("" if i else word, name, _spelling(tok, word), len(ids), tok.decode(ids)))
-    text = (
-        "3. Each is trained on that corpus. Notice that lowest and wider are new, yet made of "
-        "known pieces, and that café, with its new letters, survives only as bytes."
-    )
-    _section(text, rows, 5)
-
-
-def _demo_dropout() -> None:
-    bpe = _toy("bpe", 24, end_of_word="</w>")
-    rng = Random(0)
-    draws = Counter(_spelling(bpe, "newest", dropout=0.2, rng=rng) for _ in range(100))
-    text = (
-        "4. Dropout of 0.2 skips merges at random. Notice that in 100 draws newest stays whole "
-        "only about half the time, so a language model gets to see its parts too."
-    )
-    _section(text, draws.most_common(), 1)
-
-
-def _demo_training() -> None:
-    name, training, held_out = _demo_corpus()
-    size = _demo_size(training)
-    rows: list[Sequence[object]] = [("algorithm", "held-out tokens", "tokens/word", "byte pieces")]
-    for algorithm in "bpe", "wordpiece", "unigram":
-        steps: list[Step] = []
-        cost = train(training, algorithm, vocab_size=size, progress=steps.append).measure(held_out)
-        rows.append((algorithm, cost.tokens, f"{cost.fertility:.2f}", cost.fallback))
-    text = (
-        f"5. Each learns {size:,} ids from {name}, and is tried on lines that it has not seen. "
-        "Fewer tokens are better; notice how close they are. Byte pieces stand for new characters."
-    )
-    _section(text, rows, 1)
-    print("Unigram's log-likelihood by round. EM raises it, and pruning a quarter lowers it:")
-    print("  ".join(f"{step.score:,.0f}" for step in steps))
-
-
-def _demo_corpus() -> tuple[str, list[str], list[str]]:
-    """Return the name of a text, nine lines in ten of it, and the tenth.
-
-    It is corpus.txt, or the module itself if that is missing or is somebody else's.
-    """
-    path = Path(__file__).with_name("corpus.txt")
-    if not (path.is_file() and 15_000 < path.stat().st_size < 100_000):
-        path = Path(__file__)
-    lines = path.read_text("utf-8-sig", "replace").splitlines(keepends=True)
-    return path.name, [line for i, line in enumerate(lines) if i % 10], lines[::10]
-
-
-def _demo_size(training: list[str]) -> int:
-    return 800 + 2 * len(set("".join(training)))  # WordPiece's alphabet has two forms of each
+    print(_table(rows, 2))
+    print("\nTo see the three algorithms at work on a text of your own:")
+    print(f'  python {Path(__file__).name} explain "The slowest"')
 
 
 if __name__ == "__main__":

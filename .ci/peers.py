@@ -33,7 +33,6 @@ import sentencepiece
 import tiktoken
 import tiktoken.load
 import tokenizers as hf
-from dask.distributed import Client
 from huggingface_hub import hf_hub_download
 from nltk.tokenize import TreebankWordTokenizer
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
@@ -46,6 +45,7 @@ os.environ.update(RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", TIKTOKE
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("TOKENIZE_REF_DATA", ROOT.parent / "shared" / "data"))
 SCRATCH = tempfile.TemporaryDirectory()
+sys.path.append(SCRATCH.name)
 ALGORITHMS = "bpe", "wordpiece", "unigram"
 HUB = {
     "gpt2": "openai-community/gpt2",
@@ -157,7 +157,6 @@ def release():
     """Import the released module under the name `released`."""
     source = subprocess.check_output(["git", "show", f"{RELEASE}:tokenize_ref.py"], cwd=ROOT)
     Path(SCRATCH.name, "released.py").write_bytes(source)
-    sys.path.append(SCRATCH.name)
     return importlib.import_module("released")
 
 
@@ -412,11 +411,14 @@ def llama_cpp():
     suites = {"gpt-2": "gpt2", "bert-bge": "bert-uncased", "llama-spm": "phi3", "falcon": "falcon"}
     for suite, name in suites.items():
         encode = partial(tr.load(path_of(name)).encode, add_special_tokens=False)
-        inputs = read(f"expected/ggml-vocab-{suite}.gguf.inp").split("\n__ggml_vocab_test__\n")[:-1]
-        outputs = [
-            list(map(int, line.split())) for line in lines(f"expected/ggml-vocab-{suite}.gguf.out")
-        ]
-        yield f"llama.cpp: {suite}", zip(inputs, map(encode, inputs), outputs, strict=True)
+        yield f"llama.cpp: {suite}", llama_cpp_cases(suite, encode)
+
+
+def llama_cpp_cases(suite, encode):
+    name = f"expected/ggml-vocab-{suite}.gguf"
+    inputs = read(f"{name}.inp").split("\n__ggml_vocab_test__\n")[:-1]
+    outputs = [list(map(int, line.split())) for line in lines(f"{name}.out")]
+    return zip(inputs, map(encode, inputs), outputs, strict=True)
 
 
 def subword_nmt():
@@ -610,20 +612,20 @@ def recipes():
             cases.append(("whole", "".join(chunks), text))
             cases += [(chunk, len(tok.encode(chunk)) <= 128, True) for chunk in chunks]
         yield f"README: chunks of 128 under {name}", cases
-    exec(recipe("hf_hub_download"), names)
-    yield "README: counting tokens", [("GPT-2", names["count"], 4)]
 
 
-def dask_recipe():
-    """Run it on a cluster of two local processes."""
-    files = sorted(DATA.glob("udhr/*.txt"))[:12]
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
-        names = {"client": client, "paths": files, "tr": tr}
-        exec(recipe("dask"), names)
-        there = client.submit(names["tok"].encode, "on a worker").result()
-    alone = tr.train((line for file in files for line in lines(file)), vocab_size=8000)
-    ours, theirs = (Path(saved(tok)).read_bytes() for tok in (names["tok"], alone))
-    yield "Dask", [("file", ours, theirs), ("ids", there, alone.encode("on a worker"))]
+def part_one_recipe():
+    source = (ROOT / "tokenize_ref.py").read_text("utf-8")
+    Path(SCRATCH.name, "subwords.py").write_text(source.split("\n# Part II.")[0], "utf-8")
+    names = {"path": path_of("gpt2")}
+    exec(recipe("gpt2_ids"), names)
+    gpt2_ids, peer = names["gpt2_ids"], hf.Tokenizer.from_file(path_of("gpt2"))
+    yield "README: gpt2_ids, on llama.cpp's cases", llama_cpp_cases("gpt-2", gpt2_ids)
+    files = [DATA / "text/english_heldout.txt", *sorted(DATA.glob("udhr/*.txt"))]
+    cases = ((file, gpt2_ids(read(file)), peer.encode(read(file)).ids) for file in files)
+    yield "README: gpt2_ids, on a megabyte of English and 50 languages", cases
+    cases = ((text, gpt2_ids(text), peer.encode(text).ids) for text in random_texts(2000))
+    yield "README: gpt2_ids, on random text", cases
 
 
 def outcome(tok, text, sample=True):
@@ -769,7 +771,7 @@ def released_commands():
 
 
 CHECKS = [published, rank_files, trained, components, llama_cpp, subword_nmt, known_answers]
-CHECKS += [treebank, quality, languages, scripts, extended, recipes, dask_recipe]
+CHECKS += [treebank, quality, languages, scripts, extended, recipes, part_one_recipe]
 CHECKS += [released_training, released_files, released_commands]
 
 
