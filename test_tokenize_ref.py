@@ -351,10 +351,10 @@ def test_no_trainer_learns_a_reserved_piece():
 
 VECTORS = r"""
 {"about": [
-  "Under each function of Part I, a case is its arguments and then the right result.",
+  "Under each of the twelve functions, a case is its arguments and then the right result.",
   "ranks is the list of merges, by rank. rng is the list of its draws, and all must be used.",
-  "vocab is the argument of build_vocab. segment is a function's name and its second argument.",
-  "build_vocab's result leaves out most byte pieces. train_unigram's lists the pieces in order.",
+  "A set is a list. vocab is build_vocab's argument. segment is a name and its second argument.",
+  "build_vocab's result omits most byte pieces. train_unigram's is [piece, score] pairs, in order.",
   "A score may be off by the tolerance. All else must match exactly."],
  "tolerance": 1e-9,
  "split_words": [
@@ -369,7 +369,7 @@ VECTORS = r"""
   [{"ccc": 2, "ab": 3}, 9, [["c", "c"], ["a", "b"], ["cc", "c"]]],
   [{"\ud835\udc00a": 1, "\uff21a": 1}, 9, [["\uff21", "a"], ["\ud835\udc00", "a"]]],
   [{"<unk>": 1}, 9, [["<", "u"], ["<u", "n"], ["<un", "k"]]],
-  [{"<0x+a>": 1}, 9, [["+", "a"], ["+a", ">"], ["0", "x"], ["0x", "+a>"]]]],
+  [{"!<0x+a>": 1}, 9, [["!", "<"], ["!<", "0"], ["!<0", "x"], ["!<0x", "+"], ["!<0x+", "a"]]]],
  "segment_bpe": [
   ["abc", [["b", "c"], ["a", "b"]], ["a", "bc"]],
   ["aaa\ud835\udc00", [["a", "a"]], ["aa", "a", "\ud835\udc00"]],
@@ -384,6 +384,7 @@ VECTORS = r"""
   [{"ab": 2, "cd": 3, "c": 9, "z": 412}, 1, "likelihood", ["ab"]],
   [{"ab": 2, "cd": 3, "c": 9, "z": 414}, 1, "likelihood", ["cd"]],
   [{"\ud835\udc00a": 1, "\uff21a": 1}, 9, "ratio", ["\uff21a", "\ud835\udc00a"]],
+  [{"a<unk>": 1}, 9, "ratio", ["##<u", "##<un", "##<unk", "##<unk>", "a<unk>"]],
   [{"##b": 1}, 9, "likelihood", ["###b"]]],
  "segment_wordpiece": [
   ["abcdef", ["a", "ab", "abc", "##d", "##de", "##cdef"], ["abc", "##de", "##f"]],
@@ -405,7 +406,9 @@ VECTORS = r"""
   ["aaa", {"a": -1, "aa": -1.5}, ["a", "aa"]],
   ["abcd", {"a": -1, "b": -1, "c": -1, "d": -1, "ab": -2, "bc": -2}, ["a", "bc", "d"]],
   ["xy\ud835\udc00a", {"a": -1}, ["x", "y", "\ud835\udc00", "a"]],
-  ["xab", {"a": -2, "b": -2, "ab": -1, "xa": -3}, ["xa", "b"]]],
+  ["xab", {"xa": -0.5, "b": -0.5, "ab": 15.9}, ["xa", "b"]],
+  ["xab", {"xa": -2.5, "b": -1, "ab": 24.4}, ["xa", "b"]],
+  ["xab", {"xa": -2.5, "b": -1, "ab": 24.6}, ["x", "ab"]]],
  "sample_unigram": [
   ["abx", {"a": -1, "b": -2, "ab": -9}, 0, [0.9, 0.9, 0.49, 0.9], ["a", "b", "x"]],
   ["abx", {"a": -1, "b": -2, "ab": -9}, 0, [0.9, 0.9, 0.51, 0.9], ["ab", "x"]],
@@ -510,6 +513,10 @@ def test_the_vectors_hold_under_another_maths_library(seed):
         ("train_wordpiece", " and piece.startswith(prefix) == left.startswith(prefix)", ""),
         ("segment_wordpiece", 'word.startswith("##")', "False"),
         ("segment_unigram", "score > best[end]", "score >= best[end]"),
+        ("segment_unigram", "min([-1.0, ", "min([0.0, "),
+        ("segment_unigram", "math.floor(7 * worst)", "7 * worst"),
+        ("train_bpe", "re.search(BYTE_NAME", "re.match(BYTE_NAME"),
+        ("train_wordpiece", "piece in names", '"<unk>" in piece'),
         ("sample_unigram", "weight -= 10_000", "pass"),
         ("train_unigram", "LONGEST_SEED = 16", "LONGEST_SEED = 15"),
         ("train_unigram", "* length, length, piece", "* length, 0, piece"),
@@ -599,7 +606,7 @@ def test_the_demo_runs_beside_anybodys_corpus(alone, corpus, source):
         alone.with_name("corpus.txt").write_bytes(corpus)
     result = run(script=alone)
     assert (result.returncode, result.stderr) == (0, b"")
-    assert f"150 pieces from {source}".encode() in result.stdout
+    assert f"100 pieces from {source}".encode() in result.stdout
 
 
 # Part II. The library =============================================================================

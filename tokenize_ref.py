@@ -177,8 +177,8 @@ def sample_bpe(word: str, ranks: Mapping[Pair, int], dropout: float, rng: Random
 # longest match. Choose it to work with BERT and its kin. Hugging Face's trainer simply runs BPE.
 #
 # BERT puts the *prefix* "##" on a piece that continues a word, so "s" and "##s" are two symbols. A
-# merge drops the right symbol's prefix: l and ##o make lo. It may not give a word's first piece a
-# start that reads as the prefix, as # and ### would. To lift this section out, take `Pair`,
+# merge drops the right symbol's prefix: l and ##o make lo. A merge is forbidden if its piece starts
+# with "##" and its left symbol does not, as with # and ###. To lift this section out, take `Pair`,
 # `Corpus`, `count_pairs`, `may_merge`, `merge_everywhere`, `is_reserved` and `BYTE_NAME` with it.
 
 
@@ -281,7 +281,7 @@ def find_edges(word: str, scores: Mapping[str, float]) -> list[Edge]:
 
 
 def unknown_score(scores: Mapping[str, float]) -> float:
-    """Return floor(7 * worst) - 10, where `worst` is the lowest score, or -1 if that is lower.
+    """Return floor(7 * worst) - 10, where `worst` is the least of -1 and all the scores.
 
     Hugging Face scores an unknown character 10 below the lowest piece, and unlike SentencePiece it
     counts section 5's byte pieces, such as <0x41>. We save those with the score floor(7 * worst),
@@ -367,7 +367,7 @@ LONGEST_SEED = 16  # SentencePiece's default: longer pieces are seldom used agai
 SEEDS_PER_PIECE = 5  # our choice: enough to leave pruning a choice, and each costs time
 KEPT_SHARE = 3 / 4  # SentencePiece's too. Prune in steps, as a piece's worth depends on the rest
 LEAST_PROBABILITY = 1e-15  # EM drives an unused piece towards 0, yet pruning may leave it needed
-DECIMALS = 12  # scores are rounded: that hides most float noise, and JSON keeps them exact
+DECIMALS = 12  # scores are rounded to these places, which hides most float noise and suits JSON
 
 
 def train_unigram(words: Mapping[str, int], size: int) -> dict[str, float]:
@@ -455,9 +455,9 @@ def loss(piece: str, scores: Mapping[str, float]) -> float:
     """Estimate how far the corpus's log-probability falls without `piece`, on average per token.
 
     A share p of all tokens are this piece. Without it, each of those becomes its best other
-    spelling, of k parts. Every part gains the share p, and the number of tokens grows by the factor
-    1 + (k - 1) p, so a part's probability becomes q = (its own + p) / (1 + (k - 1) p).
-    Each use then scores the sum of the log q, in place of log p.
+    spelling, of k parts. Every part gains p (once, even if it is repeated), and the tokens grow by
+    the factor 1 + (k - 1) p, so a part's probability becomes q = (its own + p) / (1 + (k - 1) p).
+    Each use then scores the sum of the parts' log q, so the loss is p * (log p - that sum).
     """
     shorter = [edge for edge in find_edges(piece, scores) if edge[:2] != (0, len(piece))]
     parts = best_path(piece, shorter)
@@ -489,7 +489,7 @@ BYTE_NAME = "<0x[0-9A-Fa-f+][0-9A-Fa-f]>"  # all that Hugging Face decodes as a 
 
 
 def is_reserved(piece: str, names: Container[str] = ("<unk>",)) -> bool:
-    """No trainer may learn <unk>, or a piece with a BYTE_NAME in it: it would not read as text."""
+    """No trainer may learn a piece that is exactly <unk> (##<unk> is not) or holds a BYTE_NAME."""
     return piece in names or re.search(BYTE_NAME, piece) is not None
 
 
@@ -515,8 +515,9 @@ def encode_text(
 
 
 def decode_ids(ids: Iterable[int], vocab: Mapping[str, int], prefix: str = "") -> str:
-    """Join the pieces' bytes, each without its prefix, and read them as UTF-8. A stray byte or
-    cut-off character is U+FFFD, and a byte-order mark is kept.
+    """Join the pieces' bytes, each without its prefix, and read them as UTF-8. <unk> is its own
+    text, and a byte-order mark is kept. A cut-off character is one U+FFFD, and so is each other bad
+    byte: Unicode's recommended practice, which Python and JavaScript follow.
 
     >>> vocab = build_vocab(["a", "b", "ab"])
     >>> encode_text("abé", lambda word: segment_bpe(word, {("a", "b"): 0}), vocab)
@@ -597,9 +598,9 @@ def demo_words() -> tuple[str, list[str]]:
 
 def demo_corpus() -> None:
     source, words = demo_words()
-    print(f"\n5. Each learns 150 pieces from {source}, and is tried on 400 words that it has not")
+    print(f"\n5. Each learns 100 pieces from {source}, and is tried on 400 words that it has not")
     print("seen. Fewer tokens are better. Notice how close the three are.\n")
-    trained = train_all(Counter(words[:-400]), 150)
+    trained = train_all(Counter(words[:-400]), 100)
     for name, tokenizer in trained.items():
         print(f"{name:11}{len(encode_text(''.join(words[-400:]), *tokenizer)):4} tokens")
 
