@@ -1604,9 +1604,9 @@ def test_a_merge_that_a_file_repeats_has_its_last_rank(load):
 
 
 def test_a_files_scores_are_read_as_hugging_face_reads_them():
-    assert tr._as_they_read(-2.0122928619384766) == -2.012292861938477  # as it reads one of T5's
+    assert tr._rounded_twice(-2.0122928619384766) == -2.012292861938477  # as it reads one of T5's
     for score in trained("unigram").model.scores.values():
-        assert tr._as_they_read(score) == score
+        assert tr._rounded_twice(score) == score
 
 
 @each("fuse", [False, True])

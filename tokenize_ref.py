@@ -619,9 +619,10 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 
 
 # Part II. The library =============================================================================
-# What people call comes first: 7 Tokenizer, 8 training, 9 models, 10 split rules. Then what it
-# rests on: 11 the pipeline, 12 normalization, 13 stages and spans, 14 fast encoding, 15 decoding,
-# 16 fast training, 17 checks, 18 patterns.
+# What people call comes first: 7 Tokenizer, 8 training, 9 models, 10 split rules, 11 files.
+# Then how a tokenizer runs: 12 the pipeline, 13 normalization, 14 stages and spans, 15 fast
+# encoding, 16 decoding. Then how one is made: 17 writing a description, 18 other formats,
+# 19 building from a description, 20 its components. Last, 21 fast training, 22 checks, 23 patterns.
 #
 # With default options the library gives the merges, pieces, ids and seeded samples of Part I, but:
 # - EM multiplies here and adds logs there, so a Unigram score can differ in its twelfth decimal.
@@ -631,26 +632,37 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 # - Unigram.segment returns a run of unknown characters as one piece, which changes no id.
 
 # ruff: noqa: E402, F811 (each part has its own imports)
+import binascii
 import codecs
+import hashlib
 import heapq
+import json
 import operator
+import os
 import reprlib
-import sys
+import shutil
+import struct
 import warnings
 from array import array
+from collections import ChainMap
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache, partial, reduce
 from itertools import accumulate, chain, groupby, islice, repeat, starmap
 from numbers import Integral, Real
 from types import MappingProxyType
-from typing import Any, Final, Generic, NamedTuple, NoReturn, Protocol, Self, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Protocol, Self, TypeVar
+
+if TYPE_CHECKING:
+    from importlib.resources.abc import Traversable
 
 __version__ = "1.1.0"
 __all__ += ["Tokenizer", "Token", "TokenizerError", "train", "Step", "count_words", "balance"]
-__all__ += ["BPE", "WordPiece", "Unigram", "pre_tokenize", "Split"]
+__all__ += ["BPE", "WordPiece", "Unigram", "pre_tokenize", "Split", "load", "save"]
 
 _T = TypeVar("_T")
+_Json = dict[str, Any]
 _Span = tuple[int, int]
 _Placed = tuple[int, int, int]  # an id, with its start and end
 _Texts = str | Iterable[str] | Mapping[str, int]
@@ -720,30 +732,18 @@ class Tokenizer:
         _require(isinstance(model, _Model), "the model must be a BPE, a WordPiece or a Unigram")
         _require(isinstance(unknown_token, str), "unknown_token must be a str")
         _flags(byte_fallback=byte_fallback, byte_level=byte_level)
-        specials = _special_tokens(special_tokens)
-        splits = _splits(split)
-        drops_whitespace = not any(" " in word for word in _split_all(splits, ["a b"]))
-        names = {*specials, *_special_tokens([unknown_token])}
-        _check_marks(model, drops_whitespace)
-        _check_unmarked(model, names - {"<unk>"})
-        model = _plain(model, names)
-        if byte_level:
-            _require(unknown_token == "<unk>", "unknown_token does not apply to byte_level")
-            vocabulary = _byte_level_vocabulary(model, specials)
-            decoder = _byte_level_decoder(specials)
-        else:
-            vocabulary = _character_vocabulary(
-                model, specials, unknown_token, byte_fallback, drops_whitespace
-            )
-            decoder = _character_decoder(model, unknown_token, byte_fallback, drops_whitespace)
-        self._pipeline = _Pipeline(
-            normalizers=[_special_finder(specials), *_normalizers(normalize)],
-            pre_tokenizers=[*splits, _TO_BYTE_LEVEL] if byte_level else splits,
-            model=model,
-            vocabulary=vocabulary,
-            template=_template(template, specials),
-            decoder=decoder,
+        options = _Options(
+            splits=_splits(split),
+            normalizers=_normalizers(normalize),
+            specials=_special_tokens(special_tokens),
+            template=template,
+            unknown=unknown_token,
+            byte_fallback=bool(byte_fallback and not byte_level),
+            byte_level=bool(byte_level),
         )
+        options.check(model)
+        model = _plain(model, {*options.specials, unknown_token})
+        self._pipeline = _build(options.describe(model, options.vocab(model)), model)
 
     @classmethod
     def _of(cls, pipeline: "_Pipeline") -> Self:
@@ -766,11 +766,7 @@ class Tokenizer:
     @property
     def vocab(self) -> Mapping[str, int]:
         """A read-only mapping of every piece to its id."""
-        return MappingProxyType(self._vocab)
-
-    @cached_property
-    def _vocab(self) -> dict[str, int]:
-        return {piece: id for id, piece in sorted(self._pipeline.vocabulary.pieces.items())}
+        return MappingProxyType(self._pipeline.vocabulary.ids)
 
     def encode(
         self,
@@ -839,7 +835,7 @@ class Tokenizer:
     def _parts(self, text: str, allow_special: bool | Collection[str]) -> "Iterable[_Part]":
         """Run the early stages. What they leave is for an `_Encoder`."""
         allowed = self._allowed_ids(allow_special)
-        return _run(self._pipeline.early_stages, _as_part(_text(text)), allowed)
+        return _run(self._pipeline.early_stages, _as_part(_checked_text(text)), allowed)
 
     def _allowed_ids(self, allow_special: bool | Collection[str]) -> Collection[int]:
         special_ids = self._pipeline.vocabulary.special_ids
@@ -852,9 +848,9 @@ class Tokenizer:
             return special_ids if allow_special else ()
         names = _listed("allow_special", allow_special, ordered=False)
         for name in names:
-            is_special = self._vocab.get(_text(name)) in special_ids
+            is_special = self.vocab.get(_checked_text(name)) in special_ids
             _require(is_special, f"allow_special names {name!r}, which is no special token")
-        return {self._vocab[name] for name in names}
+        return {self.vocab[name] for name in names}
 
     def _encoder(self, dropout: float, alpha: float | None, rng: Random | None) -> "_Encoder":
         model = self.model
@@ -866,7 +862,7 @@ class Tokenizer:
         if isinstance(model, BPE) and dropout:
             sample = partial(model.segment, dropout=dropout, rng=rng)
         elif isinstance(model, Unigram) and alpha is not None:
-            sample = partial(model.segment, alpha=_alpha(alpha), rng=rng)
+            sample = partial(model.segment, alpha=_checked_alpha(alpha), rng=rng)
         else:
             return self._cached_encoder
         return _Encoder(self._pipeline, self._pipeline.late_stages, sample)
@@ -874,10 +870,10 @@ class Tokenizer:
     @cached_property
     def _cached_encoder(self) -> "_Encoder":
         pipeline = self._pipeline
-        if not _merges_alone(pipeline.model):
+        seams = pipeline.model._seams if isinstance(pipeline.model, BPE) else None
+        if seams is None:
             return _Encoder(pipeline, pipeline.late_stages)
-        cut = _Cut(pipeline.model, pipeline.vocabulary)
-        return _Encoder(pipeline, [*pipeline.late_stages, cut])
+        return _Encoder(pipeline, [*pipeline.late_stages, _Cut(seams, pipeline.vocabulary)])
 
     def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = False) -> str:
         """Return the text of `ids`, as `decode_ids` does.
@@ -887,7 +883,7 @@ class Tokenizer:
         has no marks cannot put it back. An id that has no piece is an error.
         """
         _flags(skip_special_tokens=skip_special_tokens)
-        pieces = self._pipeline.vocabulary.pieces_of(list(_ids(ids)), skip_special_tokens)
+        pieces = self._pipeline.vocabulary.pieces_of(list(_id_iterator(ids)), skip_special_tokens)
         return "".join(self._pipeline.decoder.read([pieces]))
 
     def decode_stream(
@@ -901,7 +897,7 @@ class Tokenizer:
         """
         _flags(skip_special_tokens=skip_special_tokens)
         vocabulary = self._pipeline.vocabulary
-        batches = (vocabulary.pieces_of([id], skip_special_tokens) for id in _ids(ids))
+        batches = (vocabulary.pieces_of([id], skip_special_tokens) for id in _id_iterator(ids))
         return filter(None, self._pipeline.decoder.read(batches))
 
     def measure(self, corpus: _Texts) -> Measurement:
@@ -941,8 +937,11 @@ class Tokenizer:
         min_frequency = _integer("min_frequency", min_frequency, 1)
         usage, _, _ = self._usage(corpus)
         _require(usage, "the corpus is empty")
-        rare = [piece for piece in model._halves if usage[self._vocab[piece]] < min_frequency]
-        return self._of(replace(self._pipeline, model=model._avoiding(rare)))
+        merged = set(map(model._marks.join, model.merges))
+        rare = sorted(piece for piece in merged if usage[self.vocab[piece]] < min_frequency)
+        file = self._pipeline.describe()
+        file["model"] = _with_our_keys(file["model"], rare=rare)
+        return self._of(replace(self._pipeline, model=model._avoiding(rare), describe=file.copy))
 
     def extend(
         self,
@@ -968,10 +967,17 @@ class Tokenizer:
         """
         new_pieces = _integer("new_pieces", new_pieces, 0)
         _require(bool(new_pieces) == (corpus is not None), "corpus and new_pieces go together")
-        tok = _with_specials(self, list(_special_tokens(special_tokens)))
+        _require(isinstance(self.model, BPE) or not new_pieces, "new_pieces applies only to BPE")
+        specials = _special_tokens(special_tokens)
+        tok = self._of(_with_specials(self._pipeline, specials)) if specials else self
         if corpus is None:
             return tok
-        return _with_pieces(tok, corpus, new_pieces)
+        words = _model_words(tok._pipeline, corpus)
+        larger = self._of(
+            _with_pieces(tok._pipeline, *_learn_more(tok._pipeline, words, new_pieces))
+        )
+        _warn_if_short(larger, len(tok.vocab) + new_pieces, words)
+        return larger
 
 
 # 8. Training --------------------------------------------------------------------------------------
@@ -1040,7 +1046,7 @@ def train(
     # Every option is checked before the corpus is read, which may be slow, and possible only once.
     split = _splits(split)
     normalize = _listed("normalize", normalize)
-    special_tokens = list(_special_tokens(special_tokens))
+    special_tokens = _special_tokens(special_tokens)
     trainer = _Trainer(
         algorithm, vocab_size, merges, coverage, byte_level, end_of_word, keep_marks, score
     )
@@ -1059,22 +1065,22 @@ def train(
     reserved = set(tokenizer_of(trainer.blank_model).vocab)
 
     counts = count_words(corpus, split=split, normalize=normalize, special_tokens=special_tokens)
-    words = trainer.as_seen(counts)
+    words = trainer.model_words(counts)
     alphabet = trainer.alphabet(words)
     least = len(reserved | alphabet)
     report = progress or (lambda step: None)
     tok = tokenizer_of(trainer.learn(words, alphabet, reserved | {unknown_token}, least, report))
-    _warn_if_short(tok, least + trainer.room(least), words, stacklevel=3)
+    _warn_if_short(tok, least + trainer.room(least), words)
     return tok
 
 
-def _warn_if_short(tok: Tokenizer, size: int, words: Mapping[str, int], stacklevel: int) -> None:
+def _warn_if_short(tok: Tokenizer, size: int, words: Mapping[str, int]) -> None:
     if len(tok.vocab) < size:
         unit = "bytes" if tok._pipeline.is_byte_level else "characters"
         warnings.warn(
             f"the vocabulary has {len(tok.vocab):,} ids, not {size:,}: the corpus has only "
             f"{_length(words):,} {unit} in {sum(words.values()):,} words",
-            stacklevel=stacklevel,
+            stacklevel=3,
         )
 
 
@@ -1095,14 +1101,15 @@ def count_words(
     Counter({'to': 2, 'be': 2, 'or': 1, 'not': 1})
     """
     specials = _special_tokens(special_tokens)
-    normalizers = _normalizers(normalize)
+    normalizers = _build_normalizers(_normalizers(normalize))
     splits = _splits(split)
     if isinstance(corpus, Mapping):
         return Counter({word: count for word, count in _counted_texts(corpus) if word})
     texts = (text for text, _ in _counted_texts(corpus))
     if specials or normalizers:
-        stages: list[_Stage] = [_special_finder(specials), *normalizers]
-        parts = (part for text in texts for part in _run(stages, _as_part(text), specials.values()))
+        finder = _Finder({token: _Added(id) for id, token in enumerate(specials)})
+        allowed = range(len(specials))
+        parts = (p for text in texts for p in _run([finder, *normalizers], _as_part(text), allowed))
         return Counter(_split_all(splits, (part.text for part in parts if part.id is None)))
     return Counter(_split_all(splits, texts))
 
@@ -1185,7 +1192,7 @@ class _Trainer:
             return BPE([], end_of_word=self.end_of_word)
         return WordPiece([]) if self.algorithm == "wordpiece" else Unigram({})
 
-    def as_seen(self, words: Mapping[str, int]) -> Mapping[str, int]:
+    def model_words(self, words: Mapping[str, int]) -> Mapping[str, int]:
         """Return the words as the model will see them."""
         _require(words, "the corpus is empty: it has no words")
         if self.byte_level:
@@ -1197,15 +1204,15 @@ class _Trainer:
 
         Return them in each form that occurs: "s", "##s" and "s</w>" are three symbols.
         """
-        model = self.blank_model
-        symbols = set(chain.from_iterable(_symbols(model, word) for word in words))
+        marks = self.blank_model._marks
+        symbols = set(chain.from_iterable(map(marks.symbols, words)))
         if self.coverage < 1:
             counts = count_substrings(words, 1)
             total = _length(words)
             covered = 0
             for char in sorted(counts, key=lambda char: (-counts[char], char)):
                 if covered / total >= self.coverage:
-                    symbols -= {char, model._prefix + char, char + model._suffix}
+                    symbols -= {char, marks.prefix + char, char + marks.suffix}
                 covered += counts[char]
         return symbols
 
@@ -1233,9 +1240,9 @@ class _Trainer:
             runs = _covered_runs(words, alphabet) if self.coverage < 1 else words
             return Unigram(_learn_unigram(runs, room, names, report))
 
-        model = self.blank_model
-        tally = _Tally(words, partial(_symbols, model), alphabet, model._prefix)
-        allowed = partial(_may_learn, model, names)
+        marks = self.blank_model._marks
+        tally = _Tally(words, marks.symbols, alphabet, marks.prefix)
+        allowed = partial(_may_learn, marks, names)
         clusters = []
         if self.keep_marks:
             clusters = list(_learn_merges(tally, lambda pair: _joins_mark(pair) and allowed(pair)))
@@ -1250,7 +1257,7 @@ class _Trainer:
             report(Step(len(merges), room, pair, value))
         if self.algorithm == "bpe":
             return BPE(merges, alphabet=alphabet, end_of_word=self.end_of_word)
-        return WordPiece(sorted(alphabet) + [_join(model, pair) for pair in merges])
+        return WordPiece(sorted(alphabet) + [marks.join(pair) for pair in merges])
 
 
 def _length(words: Mapping[str, int]) -> int:
@@ -1267,15 +1274,15 @@ def _covered_runs(words: Mapping[str, int], alphabet: Container[str]) -> Counter
     return runs
 
 
-def _may_learn(model: "_Model", names: Container[str], pair: Pair) -> bool:
+def _may_learn(marks: "_Marks", names: Container[str], pair: Pair) -> bool:
     """Add to `may_merge`: no piece is too long, and no piece's own text holds `end_of_word`."""
     left, right = pair
-    piece = _join(model, pair)
-    ends_word = len(right) > len(model._suffix) and right.endswith(model._suffix)
-    text = piece.removesuffix(model._suffix) if ends_word else piece
-    if model._suffix and model._suffix in text:
+    piece = marks.join(pair)
+    ends_word = len(right) > len(marks.suffix) and right.endswith(marks.suffix)
+    text = piece.removesuffix(marks.suffix) if ends_word else piece
+    if marks.suffix and marks.suffix in text:
         return False
-    return len(piece) <= 1000 and may_merge(left, right, model._prefix, names)
+    return len(piece) <= 1000 and may_merge(left, right, marks.prefix, names)
 
 
 def _joins_mark(pair: Pair) -> bool:
@@ -1285,18 +1292,69 @@ def _joins_mark(pair: Pair) -> bool:
     return is_letter and unicodedata.category(right[0]).startswith("M")
 
 
+def _model_words(pipeline: "_Pipeline", corpus: _Texts) -> Counter[str]:
+    """Count the words that a tokenizer's model gets to see."""
+    words: Counter[str] = Counter()
+    for text, count in _counted_texts(corpus):
+        for part in _run(pipeline.stages, _as_part(text), pipeline.vocabulary.special_ids):
+            if part.id is None:
+                words[part.text] += count
+    _require(words, "the corpus is empty: it has no words")
+    return words
+
+
+def _learn_more(
+    pipeline: "_Pipeline", words: Mapping[str, int], size: int
+) -> tuple[list[str], list[Pair]]:
+    """Return up to `size` new pieces for `Tokenizer.extend`, and the merges that make them."""
+    model, vocabulary = pipeline.model, pipeline.vocabulary
+    assert isinstance(model, BPE)
+    marks = vocabulary.marks
+    segment = model._avoiding([]).segment  # what `restrict` splits again is still merged first
+    spellings = {word: segment(word) for word in words}
+    lacking: Counter[str] = Counter()
+    for word, symbols in spellings.items():
+        for symbol in symbols:
+            if symbol not in vocabulary.ids:
+                lacking[symbol] += words[word]
+    pieces = sorted(lacking, key=lambda symbol: (-lacking[symbol], symbol))[:size]
+    tally = _Tally(words, spellings.__getitem__, [*vocabulary.ordinary, *pieces], marks.prefix)
+    learned = _learn_merges(tally, partial(_may_learn, marks, vocabulary.ids))
+    merges = [pair for pair, _ in islice(learned, min(size - len(pieces), sys.maxsize))]
+    return pieces + [marks.join(pair) for pair in merges], merges
+
+
 # 9. Models ----------------------------------------------------------------------------------------
 # A model has `pieces` and `segment(word)`, for a word as the stages leave it: "Ġlow" in GPT-2. It
 # knows nothing of ids or bytes: what it cannot spell it returns as a piece all the same. For the
-# rest of this file, each model also has
+# rest of this file, each model also offers `_marks`, and
 #
-#   _prefix, _suffix    the marks of a piece that continues a word, and of one that ends it, or ""
-#   _has_file_options   true if it has options that make sense only with the file that it came from
-#   _without(banned)    a copy without those options and those pieces
+#   BPE         `_rare`, `_avoiding`, `_seams` and `_merge_by_heap`
+#   WordPiece   `_longest_word`
+#   Unigram     `_edges`
 #
-# A keyword that starts with an underscore is this file's own, and is not promised.
+# A name or a keyword that starts with an underscore is this file's own, and is not promised.
 
 _NEVER = 2**29  # the rank of a pair that has no merge
+_NO_LIMIT = 2**31 - 1  # on the length of a word
+
+
+class _Marks(NamedTuple):
+    prefix: str = ""  # on a piece that continues a word
+    suffix: str = ""  # on a piece that ends a word
+
+    def symbols(self, word: str) -> list[str]:
+        """Return the symbols that `word` starts as."""
+        symbols = first_symbols(word, self.prefix) if self.prefix else list(word)
+        if self.suffix and word:
+            symbols[-1] += self.suffix
+        return symbols
+
+    def join(self, pair: Pair) -> str:
+        return pair[0] + pair[1].removeprefix(self.prefix)
+
+    def strip(self, piece: str) -> str:
+        return piece.removeprefix(self.prefix).removesuffix(self.suffix)
 
 
 class BPE:
@@ -1322,16 +1380,15 @@ class BPE:
         _rare: Iterable[str] = (),  # pieces to split again: see Tokenizer.restrict
     ) -> None:
         self._alphabet = _checked_pieces(alphabet)
-        self._prefix = _prefix
-        self._suffix = "" if end_of_word is None else _checked_pieces([end_of_word])[0]
+        suffix = "" if end_of_word is None else _checked_pieces([end_of_word])[0]
+        self._marks = _Marks(_prefix, suffix)
         self._whole_words = _whole_words
         self._has_file_options = bool(_whole_words)
         self._ranks: Mapping[Any, int] = _ranks or _merge_ranks(merges)
         self._by_piece = _by_piece
         self._key: Callable[[Pair], Any] = "".join if _by_piece else tuple  # a pair's, in _ranks
         self._rare = frozenset(_rare)
-        # The two characters that meet in each merge, for `_Cut`.
-        self._seams = set() if _by_piece else {(left[-1], right[0]) for left, right in self._ranks}
+        _require(all(p in self._halves for p in self._rare), "a rare piece has no merge to undo")
 
     def __repr__(self) -> str:
         return f"<BPE of {len(self.merges):,} merges>"
@@ -1358,29 +1415,30 @@ class BPE:
         """For each merged piece, the first merge that makes it."""
         halves: dict[str, Pair] = {}
         for pair in self.merges:
-            halves.setdefault(_join(self, pair), pair)
+            halves.setdefault(self._marks.join(pair), pair)
         return halves
 
     def segment(self, word: str, *, dropout: float = 0.0, rng: Random | None = None) -> list[str]:
         """Return the pieces of `segment_bpe`, or with `dropout` those of `sample_bpe`."""
         if dropout:
             dropout = _number("dropout", dropout, 0, 1)
-            pieces = self._merge_by_heap(_symbols(self, word), dropout, _generator(rng))
+            pieces = self._merge_by_heap(word, dropout, _generator(rng))
         elif word in self._whole_words:
             pieces = [word]
         elif len(word) > 64:
-            pieces = self._merge_by_heap(_symbols(self, word), 0.0, None)
+            pieces = self._merge_by_heap(word)
         else:
-            pieces = self._merge_by_list(_symbols(self, word))
+            pieces = self._merge_by_list(word)
         return self._split_rare(pieces) if self._rare else pieces
 
-    def _merge_by_list(self, symbols: list[str]) -> list[str]:
+    def _merge_by_list(self, word: str) -> list[str]:
         """Equals `segment_bpe`, because ranks[i] is always the rank of symbols i and i + 1."""
-        rank_of, key = self._ranks.get, self._key
+        rank_of, key, prefix = self._ranks.get, self._key, self._marks.prefix
+        symbols = self._marks.symbols(word)
         ranks = list(map(rank_of, map(key, pairwise(symbols)), repeat(_NEVER)))
         while ranks and (best := min(ranks)) < _NEVER:
             i = ranks.index(best)
-            symbols[i] += symbols.pop(i + 1).removeprefix(self._prefix)
+            symbols[i] += symbols.pop(i + 1).removeprefix(prefix)
             del ranks[i]
             if i > 0:
                 ranks[i - 1] = rank_of(key((symbols[i - 1], symbols[i])), _NEVER)
@@ -1388,14 +1446,22 @@ class BPE:
                 ranks[i] = rank_of(key((symbols[i], symbols[i + 1])), _NEVER)
         return symbols
 
-    def _merge_by_heap(self, symbols: list[str], dropout: float, rng: Random | None) -> list[str]:
+    def _merge_by_heap(
+        self,
+        word: str,
+        dropout: float = 0.0,
+        rng: Random | None = None,
+        watch: Callable[[int, Iterable[str]], object] | None = None,
+    ) -> list[str]:
         """Equals `sample_bpe`, or with no `rng` `segment_bpe`, but takes O(n log n).
 
         The heap has (rank, index, left, right) for each of the `merge_places`, and so gives them in
         order. It also has outdated entries, whose symbols are no longer at that index. A symbol
         stays at the index of its first character, linked to its neighbours; other indexes hold "".
+        For `explain`, `watch` is called with the rank and the result of each merge.
         """
-        symbols.append("")  # it neighbours both ends
+        prefix = self._marks.prefix
+        symbols = [*self._marks.symbols(word), ""]  # that last one neighbours both ends
         before = list(range(-1, len(symbols) - 1))
         after = [*range(1, len(symbols)), 0]
         heap: list[tuple[int, int, str, str]] = []
@@ -1410,14 +1476,14 @@ class BPE:
             offer(i)
         while heap:
             entry = heapq.heappop(heap)
-            _, i, left, right = entry
+            rank, i, left, right = entry
             j = after[i]
             if symbols[i] != left or symbols[j] != right:
                 continue
             if rng and rng.random() < dropout:
                 dropped.append(entry)
                 continue
-            symbols[i] = left + right.removeprefix(self._prefix)
+            symbols[i] = left + right.removeprefix(prefix)
             symbols[j] = ""
             after[i] = after[j]
             before[after[j]] = i
@@ -1425,6 +1491,8 @@ class BPE:
             offer(i)
             while dropped:
                 heapq.heappush(heap, dropped.pop())
+            if watch:
+                watch(rank, filter(None, symbols))
         return [symbol for symbol in symbols if symbol]
 
     def _split_rare(self, pieces: list[str]) -> list[str]:
@@ -1439,11 +1507,12 @@ class BPE:
         return kept
 
     def _avoiding(self, rare: Iterable[str]) -> "BPE":
+        """Return a copy with other rare pieces, for `restrict` and `extend`."""
         return BPE(
             [],
             alphabet=self._alphabet,
-            end_of_word=self._suffix or None,
-            _prefix=self._prefix,
+            end_of_word=self._marks.suffix or None,
+            _prefix=self._marks.prefix,
             _whole_words=self._whole_words,
             _ranks=self._ranks,
             _by_piece=self._by_piece,
@@ -1451,13 +1520,22 @@ class BPE:
         )
 
     def _without(self, banned: set[str]) -> "BPE":
-        merges = [pair for pair in self.merges if banned.isdisjoint([*pair, _join(self, pair)])]
+        join = self._marks.join
+        merges = [pair for pair in self.merges if banned.isdisjoint([*pair, join(pair)])]
         return BPE(
             merges,
             alphabet=set(self.pieces) - banned,
-            end_of_word=self._suffix or None,
-            _rare=self._rare.intersection(_join(self, pair) for pair in merges),
+            end_of_word=self._marks.suffix or None,
+            _rare=self._rare.intersection(map(join, merges)),
         )
+
+    @cached_property
+    def _seams(self) -> set[Pair] | None:
+        """The two characters that meet in each merge. A cut between any others changes no piece.
+        It is None where that fails, because it matters where a word starts and ends."""
+        if any(self._marks) or self._whole_words:
+            return None
+        return {(left[-1], right[0]) for left, right in self._ranks}
 
 
 class WordPiece:
@@ -1472,7 +1550,8 @@ class WordPiece:
         pieces: Iterable[str],
         *,
         _prefix: str = "##",
-        _limit: tuple[int, str] | None = None,  # a length, and the piece for any longer word
+        _longest_word: int | None = None,
+        _too_long: str = "",  # the piece for any longer word
     ) -> None:
         _require(not isinstance(pieces, str), "pieces must be several strings, not one")
         is_set = isinstance(pieces, set | frozenset)
@@ -1480,10 +1559,10 @@ class WordPiece:
         if isinstance(pieces, Mapping) and ordered != list(pieces):  # are they ids, or counts?
             _require(0 in pieces.values(), "pieces takes a list, or a mapping to ids from 0")
         self._pieces = tuple(dict.fromkeys(_checked_pieces(ordered)))
-        self._prefix = _prefix
-        self._suffix = ""
-        self._limit = _limit
-        self._has_file_options = _limit is not None
+        self._marks = _Marks(_prefix)
+        self._longest_word = _NO_LIMIT if _longest_word is None else _longest_word
+        self._too_long = _too_long
+        self._has_file_options = _longest_word is not None
 
     def __repr__(self) -> str:
         return f"<WordPiece of {len(self.pieces):,} pieces>"
@@ -1495,26 +1574,26 @@ class WordPiece:
 
     @cached_property
     def _first_pieces(self) -> "_Trie[str]":
-        prefix = self._prefix
+        prefix = self._marks.prefix
         return _Trie([p for p in self._pieces if not (prefix and p.startswith(prefix))], str)
 
     @cached_property
     def _later_pieces(self) -> "_Trie[str]":
-        prefix = self._prefix
+        prefix = self._marks.prefix
         texts = [p.removeprefix(prefix) for p in self._pieces if p.startswith(prefix)]
         return _Trie([text for text in texts if text], partial(operator.add, prefix))
 
     def segment(self, word: str) -> list[str]:
         """Return the pieces of `segment_wordpiece`."""
-        if self._limit and len(word) > self._limit[0]:
-            return [self._limit[1]]
+        if len(word) > self._longest_word:
+            return [self._too_long]
         pieces = []
         start, prefix, trie = 0, "", self._first_pieces
         while start < len(word):
             matches = trie.matches(word, start)
             length, piece = matches[-1] if matches else (1, prefix + word[start])
             pieces.append(piece)
-            start, prefix, trie = start + length, self._prefix, self._later_pieces
+            start, prefix, trie = start + length, self._marks.prefix, self._later_pieces
         return pieces
 
     def _without(self, banned: set[str]) -> "WordPiece":
@@ -1538,7 +1617,7 @@ class Unigram:
         _require(isinstance(scores, Mapping), "scores must map pieces to log-probabilities")
         pieces = _checked_pieces(scores)
         self._scores = dict(zip(pieces, _checked_scores(scores.values()), strict=True))
-        self._prefix = self._suffix = ""
+        self._marks = _Marks()
         self._has_file_options = _unknown_score is not None
         if _unknown_score is None:
             _unknown_score = unknown_score(self._scores)
@@ -1572,7 +1651,7 @@ class Unigram:
         if alpha is None:
             pieces = best_path(word, self._edges(word))
         else:
-            alpha = _alpha(alpha)
+            alpha = _checked_alpha(alpha)
             pieces = random_path(word, self._edges(word), self._scores, alpha, _generator(rng))
         if all(map(self._scores.__contains__, pieces)):
             return pieces
@@ -1583,7 +1662,7 @@ class Unigram:
         return fused
 
     def _edges(self, word: str) -> Iterator[Edge]:
-        """Equals `find_edges`, but stops looking where no piece goes on.
+        """Equals `find_edges`, but stops looking where no piece goes on. `explain` draws these.
 
         The inner loop is `_Trie.matches`, written out because a call for each character is slow.
         """
@@ -1608,16 +1687,12 @@ class Unigram:
 _Model = BPE | WordPiece | Unigram
 
 
-def _symbols(model: _Model, word: str) -> list[str]:
-    """Return the symbols that `word` starts as, with the model's marks."""
-    symbols = first_symbols(word, model._prefix) if model._prefix else list(word)
-    if model._suffix and word:
-        symbols[-1] += model._suffix
-    return symbols
-
-
-def _join(model: _Model, pair: Pair) -> str:
-    return pair[0] + pair[1].removeprefix(model._prefix)
+def _plain(model: _Model, names: Container[str]) -> _Model:
+    """Return the model, or a copy without reserved pieces, a file's options or a subclass's."""
+    banned = {piece for piece in model.pieces if is_reserved(piece, names)}
+    if banned or model._has_file_options or type(model) not in (BPE, WordPiece, Unigram):
+        return model._without(banned)
+    return model
 
 
 class _Trie(Generic[_T]):
@@ -1680,7 +1755,7 @@ def pre_tokenize(text: str, split: "_Rules" = "words") -> list[tuple[str, int, i
     before any whitespace or closing quote, and splits "cannot", "gonna" and their like only at
     the start of a word.
     """
-    words = _run(_splits(split), _as_part(_text(text)))
+    words = _run(_splits(split), _as_part(_checked_text(text)))
     return [(word.text, *word.origin.span(0, len(word.text))) for word in words]
 
 
@@ -1731,7 +1806,7 @@ class Split:
     def __post_init__(self) -> None:
         _choice("behavior", self.behavior, _BEHAVIORS)
         _flags(invert=self.invert)
-        _compile(_text(self.pattern))
+        _compile(_checked_text(self.pattern))
 
     def _spans(self, text: str) -> Iterator[_Span]:
         words = self._words_by_findall(text)
@@ -1900,16 +1975,162 @@ def _split_all(splits: Iterable[Split], texts: Iterable[str]) -> Iterable[str]:
     return texts
 
 
-# 11. The pipeline ---------------------------------------------------------------------------------
-# A `Tokenizer` holds a pipeline, which it builds from its options, or `load` reads from a file.
+# 11. Files ----------------------------------------------------------------------------------------
+
+_LARGEST_FILE = 256 * 2**20  # real files are up to a few tens of megabytes
+_MOST_STAGES = 100
+_WHAT_LOADS = (
+    "Only tokenizer.json and tiktoken's cl100k_base and o200k_base load. Most models publish a "
+    "tokenizer.json beside their other files. If not, transformers writes one with "
+    "AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)"
+)
+
+
+def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
+    """Read a tokenizer.json, or tiktoken's cl100k_base or o200k_base, of at most 256 MiB.
+
+    `path` may be a folder with a tokenizer.json in it, or come from importlib.resources. The
+    file's padding, truncation and template for pairs of texts are not applied, and a key that
+    Hugging Face ignores gets a warning. These are errors: the WordLevel model, the UnicodeScripts
+    pre-tokenizer, the CTC decoder, a stored dropout, BPE's byte fallback beside a subword prefix
+    or suffix, decoders other than Strip once pieces are fused, and what `Split` does not allow.
+    """
+    file = Path(path) if isinstance(path, str | os.PathLike) else path
+    _require(hasattr(file, "open"), f"load needs a path, not {type(path).__name__}")
+    with _about(path):
+        if hasattr(file, "is_dir") and file.is_dir():
+            file = file / "tokenizer.json"
+            _require(file.is_file(), f"it has no tokenizer.json. {_WHAT_LOADS}")
+        with file.open("rb") as stream:
+            data = stream.read(_LARGEST_FILE + 1).removeprefix(codecs.BOM_UTF8)
+        _require(len(data) <= _LARGEST_FILE, "it is larger than the limit of 256 MiB")
+        _require(data.strip(), "it is empty")
+        if re.match(rb"[A-Za-z0-9+/=]+ \d+\s", data):
+            return Tokenizer._of(_load_tiktoken(data))
+        description = _read_json(data)
+        _check_stages(description)
+        return Tokenizer._of(_build(description))
+
+
+def _read_json(data: bytes) -> _Json:
+    try:
+        file = json.loads(data)
+    except ValueError as error:
+        raise TokenizerError(f"it is not whole, valid JSON ({error}). {_WHAT_LOADS}") from None
+    has_model = isinstance(file, dict) and isinstance(file.get("model"), dict)
+    _require(has_model, f"it is not a tokenizer.json. {_WHAT_LOADS}")
+    _checked_text(json.dumps(file | {"model": None}, ensure_ascii=False))
+    version = file.get("version")
+    _require(version in (None, "1.0"), f"unsupported version {reprlib.repr(version)}")
+    return dict(file)
+
+
+def _check_stages(file: _Json) -> None:
+    """Refuse too many components before any time is spent on them."""
+    for slots in ["normalizer", "pre_tokenizer"], ["post_processor"], ["decoder"]:
+        count = sum(len(_components(file, slot)) for slot in slots)
+        _require(
+            count <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages of {' and '.join(slots)}"
+        )
+
+
+@contextmanager
+def _about(name: object) -> Iterator[None]:
+    """Put a file's name in front of whatever goes wrong with it."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (TokenizerError, OSError) as error:
+        raise TokenizerError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+    except RecursionError:
+        raise TokenizerError(f"{name}: it is nested too deeply") from None
+
+
+def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
+    """Write a tokenizer.json. An existing file is replaced only once the new one is whole.
+
+    A loaded file keeps its components as they were, but not its padding and truncation. What the
+    format cannot express goes under the key "tokenize_ref" in its model, which other libraries
+    ignore. For the first three, a warning says which words they will then encode differently.
+
+        byte_fallback   true for byte fallback in WordPiece or with end_of_word
+        boundary_byte   true if <0x20> then marks a word's boundary
+        rare            the pieces that `restrict` splits
+        exact_scores    true if Unigram's scores must be read to the last bit, or ties could swap
+
+    They also take a word that starts with "##" for such a piece. And their WordPiece and Unigram
+    take text such as "<unk>" or "<0x41>" for that piece, if the split rule leaves it in one word.
+    """
+    _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
+    _require(isinstance(path, str | os.PathLike), "save needs a path")
+    file = tok._pipeline.describe()
+    ours = file["model"].get("tokenize_ref") or {}
+    if ours.get("byte_fallback"):
+        warnings.warn(
+            "tokenizer.json has no byte fallback for WordPiece or with end_of_word: other "
+            "libraries will give other ids for any word that needs a byte piece",
+            stacklevel=2,
+        )
+    if ours.get("rare"):
+        warnings.warn(
+            "other libraries ignore restrict: they will give other ids for any word in which it "
+            f"splits one of the {len(ours['rare']):,} rare pieces",
+            stacklevel=2,
+        )
+    _write(path, json.dumps(file, ensure_ascii=False, indent=1).encode() + b"\n")
+
+
+def _write(path: str | os.PathLike[str], data: bytes) -> None:
+    if (descriptor := _descriptor(path)) is not None:
+        with _about(path), open(descriptor, "wb", closefd=False) as stream:
+            stream.write(data)
+        return
+    with _draft(path) as (draft, target):
+        with draft.open("wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+def _descriptor(path: str | os.PathLike[str]) -> int | None:
+    """If a path names a stream that is open, return its number. The file behind it is not ours."""
+    file = Path(path)
+    if match := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", file.as_posix()):
+        return int(match[1])
+    if os.path.islink(file) and os.path.exists(file):
+        return _descriptor(file.parent / file.readlink())
+    return {"/dev/stdout": 1, "/dev/stderr": 2}.get(file.as_posix())
+
+
+@contextmanager
+def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
+    """Make an empty file beside the target, yield both, and remove the draft if it is left."""
+    with _about(path):
+        target = Path(os.path.realpath(path))
+        _require(target.is_file() or not target.exists(), "it is not a regular file")
+        _require(os.access(target, os.W_OK) or not target.exists(), "it is read-only")
+        draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
+        draft.touch(exist_ok=False)
+        try:
+            yield draft, target
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+# 12. The pipeline ---------------------------------------------------------------------------------
+# A `Tokenizer` holds a pipeline, which section 19 builds from a description.
 # Uncased BERT's takes the text "Zoë, slowest" through these steps:
 #
-#   normalizers      zoe, slowest                           section 12
+#   normalizers      zoe, slowest                           section 13
 #   pre-tokenizers   zoe | , | slowest                      section 10
 #   model            zoe | , | slow ##est                   section 9
 #   vocabulary       11199 1010 4030 4355                   here
 #   template         101 11199 1010 4030 4355 102           here
-#   decoder          [CLS] zoe, slowest [SEP]               section 15
+#   decoder          [CLS] zoe, slowest [SEP]               section 16
 
 
 @dataclass(frozen=True)
@@ -1922,8 +2143,8 @@ class _Pipeline:
     vocabulary: Final["_Vocabulary"]  # a bare string would break an import by the file's path
     template: tuple[Sequence[int], Sequence[int]]  # the ids before the text, and after it
     decoder: Final["_Decoder"]
+    describe: Callable[[], _Json]  # returns its description; only the top level may be changed
     trim_spans: bool = False  # true if spans leave out the spaces at their ends
-    source: bytes | None = None  # the tokenizer.json that it was loaded from
 
     @cached_property
     def stages(self) -> "Sequence[_Stage]":
@@ -1961,12 +2182,18 @@ class _Vocabulary:
     pieces: Mapping[int, str]  # all of them, by id
     ordinary: Mapping[str, int]  # the ids of the pieces that text can spell
     special_ids: frozenset[int]
+    marks: _Marks = _Marks()
     unknown: int | None = None
     byte_ids: Mapping[int, int] = field(default_factory=dict)  # by byte, if it has byte fallback
     boundary_byte: bool = False  # true if <0x20> marks a word's boundary: see `look_up`
     fuse_unknown: bool = False  # true if neighbouring unknown characters make one token
+    whole_unknown: bool = False  # true if one piece without an id makes its whole word unknown
 
-    def look_up(self, model: _Model, word: str, pieces: list[str]) -> list[_Placed]:
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {piece: id for id, piece in sorted(self.pieces.items())}
+
+    def look_up(self, word: str, pieces: list[str]) -> list[_Placed]:
         """Give each piece of a word its id and its place in the word, as `encode_text` does.
 
         Byte pieces cannot carry "##" or `end_of_word`. So if the split rule drops whitespace,
@@ -1979,20 +2206,20 @@ class _Vocabulary:
         end = 0
         for piece in pieces:
             start = end
-            size = len(piece) if start == 0 else len(piece) - len(model._prefix)
+            size = len(piece) if start == 0 else len(piece) - len(self.marks.prefix)
             end = min(start + size, len(word))  # a suffix takes up no place
             if piece in self.ordinary:
                 placed.append((self.ordinary[piece], start, end))
             elif all(byte in self.byte_ids for byte in word[start:end].encode()):
-                if self.boundary_byte and model._prefix and start == 0:
+                if self.boundary_byte and self.marks.prefix and start == 0:
                     placed.append((self.byte_ids[0x20], start, start))
                 for i in range(start, end):
                     placed += [(self.byte_ids[byte], i, i + 1) for byte in word[i].encode()]
-                if self.boundary_byte and model._suffix and end == len(word):
+                if self.boundary_byte and self.marks.suffix and end == len(word):
                     placed.append((self.byte_ids[0x20], end, end))
             elif self.unknown is None:
                 warnings.warn(f"{piece!r} has no id and is left out", stacklevel=1)
-            elif isinstance(model, WordPiece):
+            elif self.whole_unknown:
                 return [(self.unknown, 0, len(word))]
             elif self.fuse_unknown and placed and placed[-1][0] == self.unknown:
                 placed[-1] = self.unknown, placed[-1][1], end
@@ -2013,71 +2240,7 @@ class _Vocabulary:
             raise TokenizerError(f"ids must be a sequence of integers: {error}") from None
 
 
-def _character_vocabulary(
-    model: _Model,
-    specials: Mapping[str, int],
-    unknown: str,
-    byte_fallback: bool,
-    drops_whitespace: bool,
-) -> _Vocabulary:
-    byte_pieces = BYTE_PIECES if byte_fallback else []
-    distinct = dict.fromkeys([*specials, unknown, *byte_pieces, *model.pieces])
-    ids = {piece: id for id, piece in enumerate(distinct)}
-    return _Vocabulary(
-        pieces=dict(enumerate(distinct)),
-        ordinary={piece: ids[piece] for piece in model.pieces},
-        special_ids=frozenset(specials.values()),
-        unknown=ids[unknown],
-        byte_ids={byte: ids[piece] for byte, piece in enumerate(byte_pieces)},
-        boundary_byte=bool(byte_fallback and drops_whitespace),
-    )
-
-
-def _byte_level_vocabulary(model: _Model, specials: Mapping[str, int]) -> _Vocabulary:
-    plain_bpe = isinstance(model, BPE) and not model._suffix
-    _require(plain_bpe, "byte_level applies only to BPE without end_of_word")
-    spelled = set("".join(model.pieces)) <= set(_byte_alphabet())
-    _require(spelled, "byte_level pieces are spelled in GPT-2's alphabet, with Ġ for space")
-    distinct = dict.fromkeys([*specials, *sorted(_byte_alphabet()), *model.pieces])
-    return _Vocabulary(
-        pieces=dict(enumerate(distinct)),
-        ordinary={piece: id for id, piece in enumerate(distinct) if piece not in specials},
-        special_ids=frozenset(specials.values()),
-    )
-
-
-def _plain(model: _Model, names: Container[str]) -> _Model:
-    """Return the model, or a copy without reserved pieces, a file's options or a subclass's."""
-    banned = {piece for piece in model.pieces if is_reserved(piece, names)}
-    if banned or model._has_file_options or type(model) not in (BPE, WordPiece, Unigram):
-        return model._without(banned)
-    return model
-
-
-def _check_marks(model: _Model, drops_whitespace: bool) -> None:
-    """Make sure that decoding can tell what each "##" and `end_of_word` means."""
-    usual = "##" if isinstance(model, WordPiece) else ""
-    _require(model._prefix == usual, f"the prefix {model._prefix!r} works only in its own file")
-    if model._suffix:
-        _require(drops_whitespace, "end_of_word needs a split rule that drops whitespace")
-
-
-def _check_unmarked(model: _Model, names: Iterable[str]) -> None:
-    for name in names:
-        unmarked = name.removeprefix(model._prefix).removesuffix(model._suffix)
-        _require(name == unmarked, f"the special token {name!r} has a piece's mark")
-
-
-def _template(template: str | None, specials: Mapping[str, int]) -> tuple[list[int], list[int]]:
-    names = ["$A"] if template is None else str(template).split()
-    _require(names.count("$A") == 1, f"the template {template!r} must hold $A once, for the text")
-    for name in names:
-        _require(name in specials or name == "$A", f"the template's {name!r} is no special token")
-    ids = [specials[name] for name in names if name != "$A"]
-    return ids[: names.index("$A")], ids[names.index("$A") :]
-
-
-# 12. Normalization --------------------------------------------------------------------------------
+# 13. Normalization --------------------------------------------------------------------------------
 # *Normalization* rewrites text before it is split, so that what should read alike is alike.
 
 _Edit = tuple[int, int, str]  # a start, an end, and what replaces the text between them
@@ -2117,6 +2280,31 @@ class _Replace(_Rewrite):
 
 
 @dataclass(frozen=True)
+class _Literal(_Rewrite):
+    old: str
+    new: str
+
+    def edits(self, text: str) -> Iterable[_Edit]:
+        return ((*match.span(), self.new) for match in re.finditer(re.escape(self.old), text))
+
+    def apply(self, text: str) -> str:
+        return text.replace(self.old, self.new)
+
+
+@dataclass(frozen=True)
+class _Prepend(_Rewrite):
+    mark: str
+    unless: tuple[str, ...] = ()  # a text that starts with one of these gets no mark
+    only_at_start: bool = False
+
+    def edits(self, text: str) -> Iterable[_Edit]:
+        return [] if text.startswith(self.unless) else [(0, 0, self.mark)]
+
+    def apply(self, text: str) -> str:
+        return text if text.startswith(self.unless) else self.mark + text
+
+
+@dataclass(frozen=True)
 class _Convert(_Rewrite):
     """Pass text through `function`, which changes only the matches of `pattern`, each on its own.
 
@@ -2127,7 +2315,6 @@ class _Convert(_Rewrite):
 
     pattern: str
     function: Callable[[str], str]
-    name: str = ""  # its type in tokenizer.json, if we ever have to write it
 
     def edits(self, text: str) -> Iterable[_Edit]:
         for start, end in _find(self.pattern, text):
@@ -2168,22 +2355,7 @@ def _normal_form(form: Any, text: str) -> str:
 # marks, Hangul jamo (also in their compatibility and half-width forms) and Kirat Rai's vowels.
 _COMBINING = r"[\p{M}\u1160-\u11ff\u3131-\u318e\uff9e-\uffdc\x{16d67}\x{16d68}]"
 _CLUSTER = rf"[^\x00-\x7f]{_COMBINING}*|[\x00-\x7f]{_COMBINING}+"
-_FORMS = {
-    form.lower(): [_Convert(_CLUSTER, partial(_normal_form, form), form)]
-    for form in ("NFC", "NFD", "NFKC", "NFKD")
-}
-_NORMALIZERS: dict[str, Sequence[_Rewrite]] = {
-    **_FORMS,
-    "lowercase": [_Convert(r"[A-Z[^\x00-\x7f]]", _lowercase, "Lowercase")],
-    "strip_accents": [*_FORMS["nfd"], _Replace(r"\p{Mn}", "")],  # Indic vowel signs go too
-}
-
-
-def _normalizers(normalize: str | Sequence[str]) -> list[_Rewrite]:
-    rewrites: list[_Rewrite] = []
-    for name in _listed("normalize", normalize):
-        rewrites += _NORMALIZERS[_choice("normalization", name, _NORMALIZERS)]
-    return rewrites
+_FORMS = "NFC", "NFD", "NFKC", "NFKD"
 
 
 @cache
@@ -2198,10 +2370,92 @@ def _spell_bytes(text: str) -> str:
     return text.encode().decode("latin-1").translate(_byte_alphabet())
 
 
-_TO_BYTE_LEVEL = _Convert("[^!-~]", _spell_bytes, "ByteLevel")
+_TO_BYTE_LEVEL = _Convert("[^!-~]", _spell_bytes)
 
 
-# 13. Stages and spans -----------------------------------------------------------------------------
+class _Charsmap(_Rewrite):
+    """SentencePiece's normalization, "Precompiled": at each place, replace the longest key.
+
+    The table is a 32-bit length, a double-array trie (darts-clone) of that length whose keys are
+    UTF-8, and the NUL-ended replacements. A unit of the trie holds its byte in bits 0 to 7, "a key
+    ends here" in bit 8, and from bit 10 an offset, times 256 if bit 9 is set. Its child is at index
+    XOR offset XOR byte. The child for byte 0 is a *value*: bit 31, and the replacement's position.
+
+    Hugging Face looks up whole graphemes instead. So it loses some combining marks, and leaves
+    others uncomposed, as in half-width ｶﾞ or Bengali U+09C7 U+09BE.
+    """
+
+    IS_VALUE = 0x80000000  # bit 31
+    LABEL = IS_VALUE | 0xFF  # under this mask a unit is its byte, unless it is a value
+    ENDS_KEY = 0x100
+
+    def __init__(self, encoded: str) -> None:
+        with self.damage():
+            table = binascii.a2b_base64(encoded, strict_mode=True)
+            [size] = struct.unpack_from("<I", table)
+            self.units = struct.unpack_from(f"<{size // 4}I", table, 4)
+            self.replacements = table[4 + size :]
+            offsets = [unit >> 10 << (8 if unit & 0x200 else 0) for unit in self.units]
+            self.children = [index ^ offset for index, offset in enumerate(offsets)]
+            last = max(0, max(self.units) - self.IS_VALUE)
+            _require(0 in self.replacements[last:], "its replacements are cut off")
+            quiet = self.quiet_characters()
+        loud = f"[^{re.escape(quiet)}]" if quiet else r"[\s\S]"
+        self.loud_runs = re.compile(f"{loud}{loud}*")  # `re` finds this faster than with +
+        self.run_edits = _Cache(self.scan)
+
+    def quiet_characters(self) -> str:
+        """Return the ASCII characters that are no keys, and stand in keys only at their start."""
+        inner = set()  # the `children` of every node but the root
+        for index, unit in enumerate(self.units):
+            if index > 0 and unit < self.IS_VALUE and self.children[index] != index:
+                inner.add(self.children[index])
+        labels = [unit & self.LABEL for unit in self.units]
+        later = {label for index, label in enumerate(labels) if index ^ label in inner}
+        first_only = [chr(byte) for byte in range(128) if byte not in later]
+        return "".join(char for char in first_only if not self.longest_key(char, 0))
+
+    @contextmanager
+    def damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, IndexError, struct.error) as error:
+            raise TokenizerError(f"the Precompiled table is damaged: {error}") from None
+
+    def longest_key(self, text: str, start: int) -> tuple[int, int] | None:
+        """Return where the longest key at `start` ends, and where its replacement is."""
+        node = self.children[0]
+        found = None
+        for i in range(start, len(text)):
+            for byte in text[i].encode():
+                unit = self.units[node ^ byte]
+                if unit & self.LABEL != byte or not byte:
+                    return found
+                node = self.children[node ^ byte]
+            if unit & self.ENDS_KEY:
+                found = i + 1, self.units[node] & ~self.IS_VALUE
+        return found
+
+    def scan(self, text: str) -> list[_Edit]:
+        edits = []
+        done = 0
+        with self.damage():
+            for start in range(len(text)):
+                if start >= done and (found := self.longest_key(text, start)):
+                    done, at = found
+                    new = self.replacements[at : self.replacements.index(0, at)]
+                    edits.append((start, done, new.decode()))
+        return edits
+
+    def edits(self, text: str) -> Iterable[_Edit]:
+        """Scan only the runs that are not quiet, each with the character before it."""
+        for run in self.loud_runs.finditer(text):
+            offset = max(run.start() - 1, 0)
+            for start, end, new in self.run_edits[text[offset : run.end()]]:
+                yield offset + start, offset + end, new
+
+
+# 14. Stages and spans -----------------------------------------------------------------------------
 # On its way to the model, text passes through *stages*. A `_Finder` takes tokens out of it, a
 # `_Rewrite` changes it, and a `_Splitter` cuts it. Each works on every *part* that the one before
 # left. A part can say where it came from, but works that out only when it is asked.
@@ -2271,10 +2525,6 @@ class _Finder:
                         end = start + length
                         yield token, start, end
                         break
-
-
-def _special_finder(specials: Mapping[str, int]) -> _Finder:
-    return _Finder({text: _Added(id) for text, id in specials.items()})
 
 
 _Stage = _Finder | _Rewrite | _Splitter
@@ -2404,7 +2654,7 @@ def _tokens(placed: Iterable[_Placed], pieces: Mapping[int, str]) -> list[Token]
     return tokens
 
 
-# 14. Fast encoding --------------------------------------------------------------------------------
+# 15. Fast encoding --------------------------------------------------------------------------------
 
 
 class _Encoder:
@@ -2423,7 +2673,6 @@ class _Encoder:
         sample: Callable[[str], list[str]] | None = None,
         is_inner: bool = False,
     ) -> None:
-        self.model = pipeline.model
         self.vocabulary = pipeline.vocabulary
         self.segment = sample or pipeline.model.segment
         self.is_inner = is_inner
@@ -2450,7 +2699,7 @@ class _Encoder:
         try:
             return tuple(map(self.vocabulary.ordinary.__getitem__, pieces))
         except KeyError:
-            return tuple(id for id, _, _ in self.vocabulary.look_up(self.model, text, pieces))
+            return tuple(id for id, _, _ in self.vocabulary.look_up(text, pieces))
 
     def placed(self, part: _Part) -> Iterator[_Placed]:
         """Yield the same ids, with their spans in the caller's string."""
@@ -2462,7 +2711,7 @@ class _Encoder:
                 part = part.rewritten(rewrite)
         text, origin = part.text, part.origin
         if self.split is None:
-            for id, start, end in self.vocabulary.look_up(self.model, text, self.segment(text)):
+            for id, start, end in self.vocabulary.look_up(text, self.segment(text)):
                 yield id, *origin.span(start, end)
             return
         starts, ends = origin
@@ -2485,8 +2734,8 @@ class _Cut:
     between these cuts do repeat.
     """
 
-    def __init__(self, model: BPE, vocabulary: _Vocabulary) -> None:
-        self.seams = model._seams
+    def __init__(self, seams: Container[Pair], vocabulary: _Vocabulary) -> None:
+        self.seams = seams
         self.known = vocabulary.ordinary
         self.may_fuse = vocabulary.fuse_unknown and len(vocabulary.byte_ids) < 256
 
@@ -2500,11 +2749,6 @@ class _Cut:
         if len(text) <= 32 and text[-1:].isascii():
             return [text]  # it is likely English, where the cuts would cost more than they save
         return [text[start:end] for start, end in self._spans(text)]
-
-
-def _merges_alone(model: _Model) -> TypeGuard[BPE]:
-    """Is this a BPE whose spelling of a word does not depend on where the word starts and ends?"""
-    return isinstance(model, BPE) and not (model._prefix or model._suffix or model._whole_words)
 
 
 class _Cache(dict[str, _T]):
@@ -2528,7 +2772,7 @@ class _Cache(dict[str, _T]):
         return result
 
 
-# 15. Decoding -------------------------------------------------------------------------------------
+# 16. Decoding -------------------------------------------------------------------------------------
 # Rewrites turn each piece into what it stands for. That may be part of a character, so here a str
 # carries a byte above 127 as a lone surrogate, which is Python's "surrogateescape".
 
@@ -2585,38 +2829,878 @@ def _read_spelled_bytes(piece: str) -> str:
     return piece if -1 in values else bytes(values).decode(errors="surrogateescape")
 
 
-_FROM_BYTE_PIECE = _Convert(r"[\s\S]+", _read_byte_piece, "ByteFallback")
-_FROM_BYTE_LEVEL = _Convert(r"[\s\S]+", _read_spelled_bytes, "ByteLevel")
+_FROM_BYTE_PIECE = _Convert(r"[\s\S]+", _read_byte_piece)
+_FROM_BYTE_LEVEL = _Convert(r"[\s\S]+", _read_spelled_bytes)
 
 
-def _character_decoder(
-    model: _Model, unknown: str, byte_fallback: bool, drops_whitespace: bool
-) -> _Decoder:
-    """Take the marks off the pieces and, if whitespace was dropped, put one space between words."""
+# 17. Writing a description ------------------------------------------------------------------------
+# A *description* is the content of a tokenizer.json 1.0, as plain data. Every tokenizer is built
+# from one, and `save` stores it. Options are written as one here, and `extend` adds to one.
+
+
+@dataclass(frozen=True)
+class _Options:
+    """The options of a `Tokenizer`, and the description that they stand for."""
+
+    splits: Sequence[Split]
+    specials: Sequence[str]
+    normalizers: Sequence[_Json] = ()
+    template: str | None = None
+    unknown: str = "<unk>"
+    byte_fallback: bool = False
+    byte_level: bool = False
+    ignore_merges: bool = False
+
+    @cached_property
+    def drops_whitespace(self) -> bool:
+        return not any(" " in word for word in _split_all(self.splits, ["a b"]))
+
+    def check(self, model: _Model) -> None:
+        """Make sure that decoding can tell what each "##" and `end_of_word` means."""
+        prefix, suffix = model._marks
+        usual = "##" if isinstance(model, WordPiece) else ""
+        _require(prefix == usual, f"the prefix {prefix!r} works only in its own file")
+        if suffix:
+            _require(self.drops_whitespace, "end_of_word needs a split rule that drops whitespace")
+        _check_unmarked(
+            model._marks, {*self.specials, *_special_tokens([self.unknown])} - {"<unk>"}
+        )
+
+    def vocab(self, model: _Model) -> dict[str, int]:
+        if self.byte_level:
+            _require(self.unknown == "<unk>", "unknown_token does not apply to byte_level")
+            plain_bpe = isinstance(model, BPE) and not model._marks.suffix
+            _require(plain_bpe, "byte_level applies only to BPE without end_of_word")
+            spelled = set("".join(model.pieces)) <= set(_byte_alphabet())
+            _require(spelled, "byte_level pieces are spelled in GPT-2's alphabet, with Ġ for space")
+            reserved = sorted(_byte_alphabet())
+        else:
+            reserved = [self.unknown, *BYTE_PIECES] if self.byte_fallback else [self.unknown]
+        distinct = dict.fromkeys([*self.specials, *reserved, *model.pieces])
+        return {piece: id for id, piece in enumerate(distinct)}
+
+    def describe(self, model: _Model, vocab: Mapping[str, int]) -> _Json:
+        pre_tokenizers = list(map(_describe_split, self.splits))
+        if self.byte_level:
+            pre_tokenizers.append(_BYTE_LEVEL)
+        file = _HEADER | {
+            "added_tokens": [_describe_special(token, vocab[token]) for token in self.specials],
+            "normalizer": _sequence("normalizers", self.normalizers),
+            "pre_tokenizer": _sequence("pretokenizers", pre_tokenizers),
+            "post_processor": self.describe_template(vocab),
+            "decoder": _sequence("decoders", self.describe_decoders(model._marks)),
+            "model": self.describe_model(model, dict(vocab)),
+        }
+        return dict(json.loads(json.dumps(file)))  # with no tuple, and no subclass of str
+
+    def describe_template(self, vocab: Mapping[str, int]) -> _Json | None:
+        names = ["$A"] if self.template is None else str(self.template).split()
+        once = f"the template {self.template!r} must hold $A once, for the text"
+        _require(names.count("$A") == 1, once)
+        single = []
+        for name in names:
+            if name == "$A":
+                single.append({"Sequence": {"id": "A", "type_id": 0}})
+            else:
+                _require(name in self.specials, f"the template's {name!r} is no special token")
+                single.append({"SpecialToken": {"id": name, "type_id": 0}})
+        closing = single[names.index("$A") + 1 :]
+        pair = [*single, {"Sequence": {"id": "B", "type_id": 0}}, *closing]
+        ids = {name: vocab[name] for name in self.specials}
+        return _describe_template(single, pair, ids) if len(names) > 1 else None
+
+    def describe_decoders(self, marks: _Marks) -> Iterator[_Json]:
+        """Take the marks off the pieces and, if whitespace was dropped, put one between words."""
+        if marks.prefix and self.drops_whitespace:
+            yield _describe_replace(rf"\A(?!##|{BYTE_NAME}\z)", " ")
+        if marks.prefix:
+            yield _describe_replace(r"\A##", "")
+        if marks.suffix:
+            ending = rf"(?<=[\s\S]){re.escape(marks.suffix)}\z"
+            if any(piece.endswith(marks.suffix) for piece in [self.unknown, *BYTE_PIECES]):  # ">"
+                ending += rf"(?<!\A{re.escape(self.unknown)})(?<!{BYTE_NAME})"
+            yield _describe_replace(ending, " ")
+        if self.byte_fallback:
+            yield {"type": "ByteFallback"}
+        if self.byte_level:
+            yield _BYTE_LEVEL
+        yield {"type": "Fuse"}
+        if marks.prefix and self.drops_whitespace:
+            yield {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+        if marks.suffix:
+            yield _TRIM_END
+
+    def describe_model(self, model: _Model, vocab: dict[str, int]) -> _Json:
+        part: _Json = {"byte_fallback": self.byte_fallback}
+        if isinstance(model, Unigram):
+            scores = model.scores
+            reserved_score = unknown_score(scores) + 10
+            part["vocab"] = [[piece, scores.get(piece, reserved_score)] for piece in vocab]
+            is_exact = any(score != _rounded_twice(score) for score in scores.values())  # hand-made
+            part = {"type": "Unigram", "unk_id": vocab[self.unknown], **part}
+            return _with_our_keys(part, exact_scores=is_exact, rare=[])
+        part["unk_token"] = None if self.byte_level else self.unknown
+        ours: _Json = {}
+        if self.byte_fallback and any(model._marks):
+            ours = {"byte_fallback": True, "boundary_byte": self.drops_whitespace}
+        if isinstance(model, WordPiece):
+            part |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": _NO_LIMIT}
+            return _with_our_keys({"type": "WordPiece", **part, "vocab": vocab}, **ours, rare=[])
+        part["end_of_word_suffix"] = model._marks.suffix or None
+        part |= {"ignore_merges": self.ignore_merges, "vocab": vocab, "merges": model.merges}
+        return _with_our_keys({"type": "BPE", **part}, **ours, rare=sorted(model._rare))
+
+
+def _check_unmarked(marks: _Marks, names: Iterable[str]) -> None:
+    for name in names:
+        _require(name == marks.strip(name), f"the special token {name!r} has a piece's mark")
+
+
+def _with_our_keys(model: _Json, **keys: Any) -> _Json:
+    """Set keys under a model's "tokenize_ref", which is left out if it says nothing."""
+    theirs = dict(model)
+    ours = (theirs.pop("tokenize_ref", None) or {}) | keys
+    return theirs | {"tokenize_ref": ours} if any(ours.values()) else theirs
+
+
+def _sequence(key: str, components: Iterable[_Json]) -> _Json | None:
+    match list(components):
+        case []:
+            return None
+        case [only]:
+            return only
+        case several:
+            return {"type": "Sequence", key: several}
+
+
+def _describe_special(token: str, id: int) -> _Json:
+    return {"id": id, "content": token, **_ADDED_FLAGS, "special": True}
+
+
+def _describe_split(split: Split) -> _Json:
+    behavior = split.behavior.title().replace("_", "")
+    options = {"pattern": {"Regex": split.pattern}, "behavior": behavior}
+    return {"type": "Split", **options, "invert": bool(split.invert)}
+
+
+def _describe_replace(pattern: str, content: str, kind: str = "Regex") -> _Json:
+    return {"type": "Replace", "pattern": {kind: pattern}, "content": content}
+
+
+def _describe_template(single: list[Any], pair: list[Any], ids: Mapping[str, int]) -> _Json:
+    named = {name: {"id": name, "ids": [id], "tokens": [name]} for name, id in ids.items()}
+    return {"type": "TemplateProcessing", "single": single, "pair": pair, "special_tokens": named}
+
+
+_HEADER: _Json = {"version": "1.0", "truncation": None, "padding": None}
+_BYTE_LEVEL_KEYS = {"add_prefix_space": True, "trim_offsets": True, "use_regex": True}
+_BYTE_LEVEL = {"type": "ByteLevel", **dict.fromkeys(_BYTE_LEVEL_KEYS, False)}
+# This drops a last space. Strip would too, but in Hugging Face's code it fails on an empty text.
+_TRIM_END = _describe_replace(r" \z", "")
+_NORMALIZERS: dict[str, list[_Json]] = {
+    **{form.lower(): [{"type": form}] for form in _FORMS},
+    "lowercase": [{"type": "Lowercase"}],
+    "strip_accents": [{"type": "NFD"}, _describe_replace(r"\p{Mn}", "")],  # Indic vowel signs too
+}
+
+
+def _normalizers(normalize: str | Sequence[str]) -> list[_Json]:
+    parts = []
+    for name in _listed("normalize", normalize):
+        parts += _NORMALIZERS[_choice("normalization", name, _NORMALIZERS)]
+    return parts
+
+
+def _with_specials(pipeline: _Pipeline, tokens: Sequence[str]) -> _Pipeline:
+    vocabulary = pipeline.vocabulary
+    _check_unmarked(vocabulary.marks, tokens)
+    for token in tokens:
+        is_free = token not in vocabulary.ids or vocabulary.ids[token] in vocabulary.special_ids
+        _require(is_free, f"{token!r} is a piece already, and cannot become a special token")
+    new = [token for token in tokens if token not in vocabulary.ids]
+    new_ids = {token: id for id, token in enumerate(new, max(vocabulary.pieces) + 1)}
+    file = pipeline.describe()
+    added = [_describe_special(token, id) for token, id in new_ids.items()]
+    file["added_tokens"] = (file.get("added_tokens") or []) + added
+    if max(vocabulary.pieces) >= len(vocabulary.pieces):  # past a gap, only the vocab keeps an id
+        file["model"] = file["model"] | {"vocab": vocabulary.ids | new_ids}
+    return _build(file)
+
+
+def _with_pieces(pipeline: _Pipeline, pieces: list[str], merges: list[Pair]) -> _Pipeline:
+    """The added tokens join the model's vocab, as only there do they keep ids below the new."""
+    vocabulary = pipeline.vocabulary
+    new_ids = {piece: id for id, piece in enumerate(pieces, max(vocabulary.pieces) + 1)}
+    file = pipeline.describe()
+    all_merges = [*map(_as_list, file["model"]["merges"]), *map(list, merges)]
+    file["model"] = file["model"] | {"vocab": vocabulary.ids | new_ids, "merges": all_merges}
+    return _build(file)
+
+
+# 18. Other formats --------------------------------------------------------------------------------
+
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_CLITIC = "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+_O200K = _either(
+    rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}*{_LOWER}+{_CLITIC}",  # a word; camelCase makes two
+    rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}+{_LOWER}*{_CLITIC}",  # a word in capitals
+    r"\p{N}{1,3}",  # up to three digits
+    r" ?[^\s\p{L}\p{N}]+[\r\n/]*",  # punctuation, with the line ends and slashes after it
+    r"\s*[\r\n]+|\s+(?!\S)|\s+",  # whitespace, much as in GPT-4
+)
+_TIKTOKEN = {  # a rank file has no pattern or special tokens, so it is known by its SHA-256
+    "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7": (  # cl100k_base
+        _GPT4,
+        {100257: "endoftext", 100258: "fim_prefix", 100259: "fim_middle", 100260: "fim_suffix"}
+        | {100276: "endofprompt"},
+    ),
+    "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d": (  # o200k_base
+        _O200K,
+        {199999: "endoftext", 200018: "endofprompt"},
+    ),
+}
+
+
+def _load_tiktoken(data: bytes) -> _Pipeline:
+    """Read lines of a piece in base64 and its rank, which in the known files is its line number.
+
+    Listing the merges would make this 16 times as slow, so it is described only if that is needed.
+    """
+    data = data.replace(b"\r\n", b"\n").rstrip() + b"\n"
+    digest = hashlib.sha256(data).hexdigest()
+    _require(digest in _TIKTOKEN, f"it is not a known tiktoken file, or not whole. {_WHAT_LOADS}")
+    pattern, names = _TIKTOKEN[digest]
+    alphabet = _byte_alphabet()
+    raw = map(binascii.a2b_base64, data.split()[::2])
+    ids = {codecs.charmap_decode(piece, "strict", alphabet)[0]: id for id, piece in enumerate(raw)}
+    specials = {f"<|{name}|>": id for id, name in names.items()}
+    pieces = dict(enumerate(ids)) | {id: token for token, id in specials.items()}
+    model = BPE([], _whole_words=ids, _ranks=ids, _by_piece=True)
+    options = _Options([Split(pattern)], list(specials), byte_level=True, ignore_merges=True)
+    vocabulary = _Vocabulary(pieces, ids, frozenset(names))
+    return _Pipeline(
+        normalizers=[_Finder({token: _Added(id) for token, id in specials.items()})],
+        pre_tokenizers=[*options.splits, _TO_BYTE_LEVEL],
+        model=model,
+        vocabulary=vocabulary,
+        template=([], []),
+        decoder=_Decoder([_FROM_BYTE_LEVEL], [_FROM_BYTE_LEVEL]),
+        describe=partial(options.describe, model, ChainMap(specials, ids)),
+    )
+
+
+# 19. Building from a description ------------------------------------------------------------------
+
+
+def _build(description: _Json, model: _Model | None = None) -> _Pipeline:
+    """Give a description the meaning that it has in version 0.23 of Hugging Face's tokenizers.
+
+    If it was written for a `model` that is at hand, that is used, and a file's limits do not apply.
+    """
+    slots = dict.fromkeys([*_MEMBERS, "padding", "truncation"])
+    file = _only_options(description, version="1.0", added_tokens=[], model=dict, **slots)
+    tokens = [_options(token, **_ADDED_TOKEN) for token in file["added_tokens"]]
+    tokens = [token for token in tokens if token["content"]]
+    options = _model_options(file["model"])
+    vocabulary, added_ids = _build_vocabulary(options, tokens)
+    rewrites = _build_normalizers(_components(file, "normalizer"))
+    rules = [r for part in _components(file, "pre_tokenizer") for r in _build_pre_tokenizer(part)]
+    decoder = _build_decoder(file)
+    template, trim_spans = _build_template(file, vocabulary.pieces)
+    if model is None:
+        _check_limits(rewrites, rules, decoder)
+        model = _build_model(options, vocabulary.ordinary)
+    description = _HEADER | description | _HEADER  # its truncation and padding are never applied
+    description["model"] = file["model"] | {"type": options["type"]}
+
+    raw, normalized, respelled = {}, {}, {}
+    for token in tokens:
+        piece = token["content"]
+        added = _Added(added_ids[piece], **{flag: token[flag] for flag in _FINDER_FLAGS})
+        # A "normalized" token is looked for after normalization, and decodes as it looks then.
+        text = _rewritten(rewrites, piece) if token["normalized"] else piece
+        if not token["normalized"]:
+            raw[text] = added
+        elif text:
+            normalized[text] = added
+        if _FROM_BYTE_LEVEL in decoder.rest:
+            is_spelled = piece in vocabulary.ordinary and _spells_itself(model, piece)
+            text = text if is_spelled else _spell_bytes(text)
+        respelled[piece] = text
+    return _Pipeline(
+        normalizers=[_Finder(raw), *rewrites, _Finder(normalized)],
+        pre_tokenizers=[*rules, *_implied_stages(rewrites, rules, model, vocabulary)],
+        model=model,
+        vocabulary=vocabulary,
+        template=template,
+        decoder=replace(decoder, respelled=respelled),
+        describe=description.copy,
+        trim_spans=trim_spans,
+    )
+
+
+def _spells_itself(model: _Model, piece: str) -> bool:
+    """Can text be encoded as this byte-level piece? Under ignore_merges `segment` says so of any
+    piece, but a word is whole characters, and a piece with a part of one needs merges."""
+    if isinstance(model, BPE) and re.search("[\udc80-\udcff]", _read_spelled_bytes(piece)):
+        return model._merge_by_heap(piece) == [piece]
+    return model.segment(piece) == [piece]
+
+
+def _check_limits(
+    rewrites: Sequence[_Rewrite], rules: Sequence[_Splitter | _Rewrite], decoder: _Decoder
+) -> None:
+    """Bound the growth of a text. A pre-tokenizer's rewrite can double it, so there may be few.
+    Other rewrites are checked as they run; giving them their own output shows most trouble now."""
+    _require(len(rewrites) + len(rules) <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages")
+    doubling = [rule for rule in rules if isinstance(rule, _Prepend) or rule == _TO_BYTE_LEVEL]
+    _require(len(doubling) <= 6, "its pre-tokenizers may lengthen a text at most 6 times over")
+    for run in rewrites, decoder.rest:
+        for new in {rewrite.new for rewrite in run if isinstance(rewrite, _Replace | _Literal)}:
+            _rewritten(run, new)
+
+
+def _options(part: Any, **expected: Any) -> _Json:
+    """Return a JSON object with its defaults filled in. Any other key except "type" gets a warning,
+    since Hugging Face ignores it too.
+
+    Each key is given as its type if it is required, and otherwise as its default. A default of
+    None leaves the check to the caller. null counts as absent.
+    """
+    if not isinstance(part, dict):
+        raise TokenizerError(f"expected a JSON object, not {reprlib.repr(part)}")
+    name = reprlib.repr(part.get("type", part))
+    if others := sorted(part.keys() - expected.keys() - {"type"}):
+        warnings.warn(f"{name} has options that are ignored: {others}", stacklevel=1)
+    options = {}
+    for key, default in expected.items():
+        value = default if part.get(key) is None else part[key]
+        kind = default if isinstance(default, type) else type(default)
+        negative = isinstance(value, int) and value < 0
+        if default is not None and (type(value) is not kind or negative):
+            raise TokenizerError(f"{name} needs a valid {key!r} ({kind.__name__})")
+        options[key] = value
+    return options
+
+
+def _only_options(part: _Json, **expected: Any) -> _Json:
+    """Do the same where another key could change the meaning, and so is an error."""
+    if others := sorted(part.keys() - expected.keys() - {"type"}):
+        raise TokenizerError(f"unsupported option {reprlib.repr(others[0])}")
+    return _options(part, **expected)
+
+
+_FINDER_FLAGS = "special", "single_word", "lstrip", "rstrip"
+_ADDED_FLAGS = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
+_ADDED_TOKEN = {"id": int, "content": str, **_ADDED_FLAGS}
+_MODEL_KEYS: dict[str, _Json] = {  # each begins with a key that tells a model without a type
+    "BPE": {"merges": list, "vocab": dict, "unk_token": "", "fuse_unk": False, "dropout": None}
+    | {"continuing_subword_prefix": "", "end_of_word_suffix": "", "ignore_merges": False},
+    "WordPiece": {"max_input_chars_per_word": 100, "vocab": dict, "unk_token": str}
+    | {"continuing_subword_prefix": "##"},
+    "Unigram": {"unk_id": None, "vocab": list},
+}
+_OUR_KEYS = {"byte_fallback": False, "boundary_byte": False, "exact_scores": False, "rare": []}
+
+
+def _model_options(part: _Json) -> _Json:
+    """Return the model's type, its options, and ours, which are under "tokenize_ref"."""
+    guesses = [kind for kind, keys in _MODEL_KEYS.items() if next(iter(keys)) in part]
+    kind = part.get("type", guesses[0] if guesses else "WordLevel")
+    _require(kind in list(_MODEL_KEYS), f"unsupported model {reprlib.repr(kind)}")
+    keys = _MODEL_KEYS[kind] | {"byte_fallback": False, "tokenize_ref": {}}
+    theirs = _options(part | {"type": kind}, **keys)
+    ours = _only_options(theirs["tokenize_ref"], **_OUR_KEYS)
+    _require(not theirs.get("dropout"), "a file's dropout is not supported: pass dropout to encode")
+    prefix = _checked_text(theirs.get("continuing_subword_prefix", ""))
+    if theirs["byte_fallback"] and kind != "WordPiece" and not ours["byte_fallback"]:
+        marked = prefix or theirs.get("end_of_word_suffix")
+        _require(not marked, "byte_fallback with a subword prefix or suffix is not supported")
+        ours["byte_fallback"] = True
+    _require(kind == "BPE" or not ours["rare"], "only BPE can have rare pieces")
+    return theirs | ours | {"type": kind}
+
+
+def _build_vocabulary(options: _Json, tokens: list[_Json]) -> tuple[_Vocabulary, dict[str, int]]:
+    """Return the vocabulary, and the ids of the added tokens.
+
+    Hugging Face ignores the id that a file states for an added token. It takes that of the same
+    piece in the model, or else the next one.
+    """
+    pieces, unknown = _read_pieces(options)
+    ordinary = {piece: id for id, piece in pieces.items() if piece}  # Whisper has an empty one
+    _checked_pieces(ordinary)
+    added_ids: dict[str, int] = {}
+    for text in dict.fromkeys(token["content"] for token in tokens):
+        id = added_ids[text] = ordinary.get(text, len(pieces))
+        _require(pieces.setdefault(id, text) == text, f"the added token {text!r} takes a used id")
+    byte_ids = {}
+    if options["byte_fallback"]:
+        byte_ids = {byte: ordinary[p] for byte, p in enumerate(BYTE_PIECES) if p in ordinary}
+    _require(0x20 in byte_ids or not options["boundary_byte"], "boundary_byte needs <0x20>")
+    special_ids = frozenset(added_ids[token["content"]] for token in tokens if token["special"])
+    for reserved in [*special_ids, *byte_ids.values(), unknown]:
+        if reserved is not None:
+            ordinary.pop(pieces[reserved], None)
+    vocabulary = _Vocabulary(
+        pieces=pieces,
+        ordinary=ordinary,
+        special_ids=special_ids,
+        marks=_Marks(
+            options.get("continuing_subword_prefix", ""), options.get("end_of_word_suffix", "")
+        ),
+        unknown=unknown,
+        byte_ids=byte_ids,
+        boundary_byte=options["boundary_byte"],
+        fuse_unknown=options.get("fuse_unk", False),
+        whole_unknown=options["type"] == "WordPiece",
+    )
+    return vocabulary, added_ids
+
+
+def _read_pieces(options: _Json) -> tuple[dict[int, str], int | None]:
+    """Return the model's pieces by id, and the id of the unknown token."""
+    vocab = options["vocab"]
+    _require(vocab, "the vocab is empty")
+    if isinstance(vocab, list):
+        paired = set(map(type, vocab)) == {list} and set(map(len, vocab)) == {2}
+        _require(paired, "a Unigram vocab must list [piece, score] pairs")
+        unknown = options["unk_id"]
+        known = unknown is None or (type(unknown) is int and 0 <= unknown < len(vocab))
+        _require(known, "unk_id is not in the vocab")
+        _require({type(row[0]) for row in vocab} == {str}, "a piece must be a str")
+        return dict(enumerate(row[0] for row in vocab)), unknown
+    numbered = set(map(type, vocab.values())) == {int} and min(vocab.values()) >= 0
+    _require(numbered, "an id in the vocab is not an integer from 0 up")
+    pieces = dict(zip(vocab.values(), vocab, strict=True))
+    _require(len(pieces) == len(vocab), "two pieces in the vocab have the same id")
+    if not options["unk_token"]:
+        return pieces, None
+    _require(options["unk_token"] in vocab, "unk_token is not in the vocab")
+    return pieces, vocab[options["unk_token"]]
+
+
+def _build_model(options: _Json, ordinary: Mapping[str, int]) -> _Model:
+    """Build the model from the ordinary pieces alone, so that text never spells a reserved one."""
+    if options["type"] == "WordPiece":
+        return WordPiece(
+            list(ordinary),
+            _prefix=options["continuing_subword_prefix"],
+            _longest_word=options["max_input_chars_per_word"],
+            _too_long=options["unk_token"],
+        )
+    if options["type"] == "Unigram":
+        scores = dict(options["vocab"])
+        lowest = min(_checked_scores(scores.values()))
+        for piece in scores.keys() - ordinary.keys():
+            del scores[piece]
+        read = float if options["exact_scores"] else _rounded_twice
+        return Unigram(scores, _unknown_score=_rounded_twice(lowest) - 10, _read=read)
+    return BPE(
+        [],
+        alphabet=list(ordinary),
+        end_of_word=options["end_of_word_suffix"] or None,
+        _prefix=options["continuing_subword_prefix"],
+        _whole_words=ordinary if options["ignore_merges"] else (),
+        _ranks=_read_ranks(options, ordinary),
+        _rare=_checked_pieces(options["rare"]),
+    )
+
+
+def _read_ranks(options: _Json, ordinary: Container[str]) -> dict[Pair, int]:
+    prefix = options["continuing_subword_prefix"]
+    ranks = {}
+    for rank, merge in enumerate(options["merges"]):
+        match _as_list(merge):
+            case [left, right] if type(left) is type(right) is str and right.startswith(prefix):
+                merged = left + right.removeprefix(prefix)
+            case _:
+                raise TokenizerError(f"the merge {reprlib.repr(merge)} is not a pair of pieces")
+        if left in ordinary and right in ordinary and merged in ordinary:
+            ranks[left, right] = rank  # a repeated merge has its last rank
+        elif not {left, right, merged} <= options["vocab"].keys():
+            raise TokenizerError(f"the merge of {left!r} and {right!r} needs an unknown piece")
+    return ranks
+
+
+def _as_list(merge: Any) -> Any:
+    return merge.split(" ") if isinstance(merge, str) else merge  # older files write "a b"
+
+
+def _rounded_twice(score: float) -> float:
+    """Hugging Face reads a number as its digits over a power of ten, and so rounds twice. The last
+    bit can differ from Python's, and decides ties: T5's "-------" has one."""
+    digits, _, power = repr(score).partition("e")
+    whole, _, fraction = digits.partition(".")
+    shift = len(fraction) - int(power or 0)
+    return float(whole + fraction) / float(f"1e{shift}") if 0 < shift < 300 else score
+
+
+def _implied_stages(
+    rewrites: Sequence[_Rewrite], rules: Sequence[_Stage], model: _Model, vocabulary: _Vocabulary
+) -> Iterator[_Splitter | _Rewrite]:
+    """Yield the last stages, which a BPE file does not state but its vocabulary calls for."""
+    if not isinstance(model, BPE) or model._seams is None:
+        return
+    can_write_all = vocabulary.unknown is not None or vocabulary.byte_ids
+    if _TO_BYTE_LEVEL in [*rewrites, *rules] and not can_write_all:
+        yield from _leaving_out(vocabulary)
+    patterns = {rule.pattern for rule in rules if isinstance(rule, Split)}
+    if " " not in _rewritten(rewrites, "a b"):
+        patterns.discard(re.escape(" "))  # Gemma splits at spaces, but only once there are none
+    if "▁" in vocabulary.ordinary and not patterns:
+        yield from _llama_words(model._seams, vocabulary)
+
+
+def _leaving_out(vocabulary: _Vocabulary) -> list[_Rewrite]:
+    """Falcon lacks some bytes and an unknown token. Its ids are those of the text without them."""
+    missing = "".join(char for char in _byte_alphabet() if char not in vocabulary.ordinary)
+    leave_out = partial(_leave_out, str.maketrans("", "", missing))
+    return [_Convert(f"[{re.escape(missing)}]", leave_out)] if missing else []
+
+
+def _leave_out(table: Mapping[int, int | None], text: str) -> str:
+    kept = text.translate(table)
+    if kept != text:
+        warnings.warn("some bytes have no id in this vocabulary, and are left out", stacklevel=1)
+    return kept
+
+
+_BY_LETTERS = _either(
+    r"▁*+[\p{L}\p{M}]+",  # letters, with the spaces before them
+    r"▁*+[^▁\p{L}\p{M}]+",  # anything else, likewise
+    "▁+",  # spaces at the end
+)
+
+
+def _llama_words(seams: set[Pair], vocabulary: _Vocabulary) -> list[Split]:
+    """Return a rule for a file that leaves a text as one word, with ▁ for its spaces.
+
+    The cache, dropout and `extend` all need words. No id changes if no merge crosses a cut, so
+    words begin at ▁ unless a merge joins that to the character before, as in Gemma's ">▁</". If no
+    merge and no unknown token prevents it, letters are parted from all else too.
+    """
+    by_letters = Split(_BY_LETTERS)
+    crossed = any(len(by_letters._words(left + right)) > 1 for left, right in seams)
+    if len(vocabulary.byte_ids) == 256 and not crossed:
+        return [by_letters]
+    joined = "".join(sorted(left for left, right in seams if right == "▁"))
+    pattern = "(?:▁+[^▁]*|[^▁]+)"  # any spaces, and all up to the next
+    pattern += f"(?:(?<=[▁{re.escape(joined)}])▁+[^▁]*)*"  # and again, where a merge joins that
+    return [Split(pattern)] if len(pattern) <= _LONGEST_PATTERN else []
+
+
+# 20. The components of a description --------------------------------------------------------------
+# tokenizer.json describes normalizers, pre-tokenizers, decoders and post-processors as objects with
+# a "type". Each becomes stages.
+
+
+_MEMBERS = {  # for each slot of a file, the key under which a Sequence has its members
+    "normalizer": "normalizers",
+    "pre_tokenizer": "pretokenizers",
+    "post_processor": "processors",
+    "decoder": "decoders",
+}
+
+
+def _components(file: _Json, slot: str) -> list[_Json]:
+    """List the components in one slot of a file."""
+
+    def flattened(part: Any) -> Iterator[_Json]:
+        if part is None:
+            return
+        typed = isinstance(part, dict) and isinstance(part.get("type"), str)
+        _require(typed, f"{slot}: {reprlib.repr(part)} is not an object with a type")
+        if part["type"] == "Sequence":
+            for member in _options(part, **{_MEMBERS[slot]: list})[_MEMBERS[slot]]:
+                yield from flattened(member)
+        else:
+            yield part
+
+    return list(flattened(file.get(slot)))
+
+
+def _build_normalizers(parts: Iterable[_Json]) -> list[_Rewrite]:
+    return [rewrite for part in parts for rewrite in _build_normalizer(part)]
+
+
+def _build_normalizer(part: _Json) -> Sequence[_Rewrite]:
+    """Some of Hugging Face's tables stop at Unicode 8 or 9. Under Python 3.11, 505 rare characters
+    then differ in BERT's stages, 315 in StripAccents, and 73 in the normal forms."""
+    match part["type"]:
+        case "BertNormalizer":
+            return _build_bert_normalizer(part)
+        case "Strip":
+            options = _options(part, strip_left=bool, strip_right=bool)
+            sides = {"strip_left": r"\A\s+", "strip_right": r"(?<!\s)\s++\z"}
+            return [_Replace(pattern, "") for side, pattern in sides.items() if options[side]]
+        case "Replace":
+            return [_build_replace(part)]
+        case "Prepend":
+            return [_Prepend(_options(part, prepend=str)["prepend"])]
+        case "Precompiled":
+            table = _options(part, precompiled_charsmap="")["precompiled_charsmap"]
+            return [_Charsmap(table)] if table else []
+    _require(part["type"] in _PLAIN_NORMALIZERS, f"unsupported normalizer {part['type']!r}")
+    _options(part)
+    return _PLAIN_NORMALIZERS[part["type"]]
+
+
+_PLAIN_NORMALIZERS: dict[str, Sequence[_Rewrite]] = {
+    **{form: [_Convert(_CLUSTER, partial(_normal_form, form))] for form in _FORMS},
+    "Lowercase": [_Convert(r"[A-Z[^\x00-\x7f]]", _lowercase)],
+    "StripAccents": [_Replace(r"\p{M}", "")],
+    "ByteLevel": [_TO_BYTE_LEVEL],
+    "Nmt": [
+        _Replace(r"[\x01-\x08\x0b\x0e-\x1f\x7f\u008f\u009f]", ""),
+        _Replace(r"[\t\n\f\r\u1680\u200b-\u200f\u2028\u2029\u2581\ufeff\ufffd]", " "),
+    ],
+}
+_BERT_HAN = (  # the ideographs that BERT pads with spaces, as Hugging Face lists them
+    r"[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\x{20000}-\x{2a6df}\x{2a700}-\x{2b81f}"
+    r"\x{2b920}-\x{2ceaf}\x{2f800}-\x{2fa1f}]"
+)
+
+
+def _build_bert_normalizer(part: _Json) -> list[_Rewrite]:
+    lowercase = part.get("lowercase") is not False
+    options = _options(
+        part, clean_text=True, handle_chinese_chars=True, lowercase=True, strip_accents=lowercase
+    )
     rewrites: list[_Rewrite] = []
-    leading = trailing = 0
-    if model._prefix and drops_whitespace:
-        rewrites.append(_Replace(rf"\A(?!##|{BYTE_NAME}\z)", " "))
-        leading = 1
-    if model._prefix:
-        rewrites.append(_Replace(r"\A##", ""))
-    if model._suffix:
-        ending = rf"(?<=[\s\S]){re.escape(model._suffix)}\z"
-        if any(piece.endswith(model._suffix) for piece in [unknown, *BYTE_PIECES]):  # as with ">"
-            ending += rf"(?<!\A{re.escape(unknown)})(?<!{BYTE_NAME})"
-        rewrites.append(_Replace(ending, " "))
-        trailing = 1
-    if byte_fallback:
-        rewrites.append(_FROM_BYTE_PIECE)
-    return _Decoder(rewrites, rewrites, leading=leading, trailing=trailing)
+    if options["clean_text"]:
+        rewrites.append(_Replace(r"[\p{Cf}\p{Co}\ufffd[^\P{Cc}\t\n\r]]", ""))  # invisible ones
+        rewrites.append(_Replace(r"[^\S ]", " "))  # whitespace
+    if options["handle_chinese_chars"]:
+        rewrites.append(_Convert(_BERT_HAN, _pad_han))
+    names = [name for name in ("strip_accents", "lowercase") if options[name]]
+    return rewrites + _build_normalizers(_normalizers(names))
 
 
-def _byte_level_decoder(specials: Iterable[str]) -> _Decoder:
-    respelled = {token: _spell_bytes(token) for token in specials}  # they are plain text
-    return _Decoder([_FROM_BYTE_LEVEL], [_FROM_BYTE_LEVEL], respelled=respelled)
+def _pad_han(text: str) -> str:
+    return text if text.isascii() else _regex(_BERT_HAN, text).sub(lambda m: f" {m[0]} ", text)
 
 
-# 16. Fast training --------------------------------------------------------------------------------
+def _read_pattern(pattern: _Json) -> str:
+    match list(pattern.items()):
+        case [("String", str(text))] if text:
+            return re.escape(text)
+        case [("Regex", str(text))] if text:
+            _compile(text)
+            return text
+    raise TokenizerError(f"a pattern must be a String or a Regex, not {reprlib.repr(pattern)}")
+
+
+def _build_replace(part: _Json) -> _Rewrite:
+    options = _options(part, pattern=dict, content=str)
+    pattern = options["pattern"]
+    new = options["content"]
+    _require(len(new) <= 1000, "Replace may have a content of at most 1,000 characters")
+    regex = _read_pattern(pattern)
+    return _Literal(pattern["String"], new) if "String" in pattern else _Replace(regex, new)
+
+
+def _build_pre_tokenizer(part: _Json) -> Sequence[_Splitter | _Rewrite]:
+    match part["type"]:
+        case "Split":
+            options = _options(part, pattern=dict, behavior=str, invert=False)
+            pattern = _read_pattern(options["pattern"])
+            return [Split(pattern, _read_behavior(options["behavior"]), options["invert"])]
+        case "Punctuation":
+            name = _options(part, behavior="Isolated")["behavior"]
+            if name == "Contiguous":  # the same, and quicker
+                return [Split(f"[{_PUNCTUATION}]+|[^{_PUNCTUATION}]+")]
+            return [Split(f"[{_PUNCTUATION}]", _read_behavior(name))]
+        case "Digits":
+            individual = _options(part, individual_digits=False)["individual_digits"]
+            return [Split(r"\p{N}|\P{N}+" if individual else r"\p{N}+|\P{N}+")]
+        case "CharDelimiterSplit":
+            delimiter = _options(part, delimiter=str)["delimiter"]
+            return [Split(_read_pattern({"String": delimiter}), "removed")]
+        case "FixedLength":
+            return [Split(rf"[\s\S]{{1,{_options(part, length=5)['length']}}}")]
+        case "ByteLevel":
+            return list(_byte_level_stages(part))
+        case "Metaspace":
+            return list(_metaspace_stages(part))
+    _require(part["type"] in _PLAIN_SPLITS, f"unsupported pre-tokenizer {part['type']!r}")
+    _options(part)
+    return [Split(*_PLAIN_SPLITS[part["type"]])]
+
+
+def _byte_level_stages(part: _Json) -> Iterator[_Splitter | _Rewrite]:
+    options = _options(part, **_BYTE_LEVEL_KEYS)
+    if options["add_prefix_space"]:
+        yield _Prepend(" ", unless=(" ",))
+    if options["use_regex"]:
+        yield Split(_GPT2)
+    yield _TO_BYTE_LEVEL
+
+
+def _metaspace_stages(part: _Json) -> Iterator[_Splitter | _Rewrite]:
+    mark, scheme, split = _metaspace(part)
+    if scheme != "never":
+        yield _Prepend(mark, unless=(" ", mark), only_at_start=scheme == "first")
+    yield _Literal(" ", mark)
+    if split:
+        yield Split("{0}[^{0}]*|[^{0}]+".format(re.escape(mark)))
+
+
+def _read_behavior(name: str) -> str:
+    return re.sub("(?<=.)[A-Z]", r"_\g<0>", name).lower()  # MergedWithNext is merged_with_next
+
+
+_PLAIN_SPLITS = {
+    "BertPreTokenizer": _RULES["bert"],
+    "WhitespaceSplit": _RULES["whitespace"],
+    "Whitespace": (rf"{_WORD_CHARACTER}+|[^{_WORD_CHARACTER}\s]+", "removed", True),
+}
+
+
+def _metaspace(part: _Json) -> tuple[str, str, bool]:
+    """Return the mark that stands for a space, when to put one in front, and whether to split."""
+    options = _options(
+        part, replacement=str, prepend_scheme="", split=True, add_prefix_space=True, str_rep=""
+    )
+    prefixed = options["add_prefix_space"]
+    scheme = options["prepend_scheme"] or ("always" if prefixed else "never")
+    known = scheme == "never" or (prefixed and scheme in ("always", "first"))
+    _require(known, f"unsupported prepend_scheme {scheme!r} with add_prefix_space {prefixed}")
+    _require(len(options["replacement"]) == 1, "Metaspace needs a replacement of one character")
+    return options["replacement"], scheme, options["split"]
+
+
+def _build_decoder(file: _Json) -> _Decoder:
+    """Turn decoders into rewrites of single pieces. Once the pieces are fused, only the ends of
+    the text may be stripped, and only once.
+
+    Unlike in Hugging Face's code, only the broken part of a run of byte pieces becomes U+FFFD, a
+    Metaspace text loses one leading space and no others, and an added token of a byte-level file
+    is plain text.
+    """
+    if file["decoder"] is None:
+        return _Decoder([], [_Prepend(" ")])
+    first: list[_Rewrite] = []
+    rest: list[_Rewrite] = []
+    blank, leading, trailing = " ", 0, 0
+    fused = False
+    for part in _components(file, "decoder"):
+        kind = part["type"]
+        may_strip = fused and leading == trailing == 0
+        if may_strip and kind == "Strip":
+            blank, leading, trailing = _strip(part)
+        elif may_strip and part == _TRIM_END:
+            blank, leading, trailing = " ", 0, 1
+        elif kind == "Fuse":
+            _options(part)
+            fused = True
+        elif fused or (_FROM_BYTE_PIECE in rest and kind not in ("Metaspace", "Replace")):
+            raise TokenizerError(f"unsupported decoder {kind!r} after pieces are joined")
+        else:
+            for_first, for_rest = _build_piece_decoder(part)
+            first += for_first
+            rest += for_rest
+            fused = kind == "ByteLevel"
+            if kind == "BPEDecoder":
+                trailing = 1
+    _require(len(blank) == 1, "Strip needs a content of one character")
+    return _Decoder(first, rest, blank, leading, trailing)
+
+
+def _strip(part: _Json) -> tuple[str, int, int]:
+    """Return a character, and how many of it to strip from the start and from the end."""
+    options = _options(part, content=str, start=int, stop=int)
+    return options["content"], options["start"], options["stop"]
+
+
+def _build_piece_decoder(part: _Json) -> tuple[Sequence[_Rewrite], Sequence[_Rewrite]]:
+    """Return the rewrites for the first piece, and those for each later one."""
+    both: list[_Rewrite]
+    match part["type"]:
+        case "ByteLevel":
+            _options(part, **_BYTE_LEVEL_KEYS)
+            both = [_FROM_BYTE_LEVEL]
+        case "ByteFallback":
+            _options(part)
+            both = [_FROM_BYTE_PIECE]
+        case "Replace":
+            both = [_build_replace(part)]
+        case "Strip":
+            char, start, stop = _strip(part)
+            char = _read_pattern({"String": char})
+            both = [_Replace(rf"\A{char}{{,{start}}}", ""), _Replace(rf"{char}{{,{stop}}}\z", "")]
+        case "BPEDecoder":
+            suffix = _options(part, suffix="</w>")["suffix"]
+            _require(suffix, "BPEDecoder needs a suffix")
+            both = [_Literal(suffix, " ")]
+        case "Metaspace":
+            mark, scheme, _ = _metaspace(part)
+            both = [_Literal(mark, " ")]
+            if scheme != "never":
+                return [_Replace(rf"\A{re.escape(mark)}", ""), *both], both
+        case "WordPiece":
+            options = _options(part, prefix="##", cleanup=True)
+            prefix = options["prefix"]
+            both = list(starmap(_Literal, _CLEANUP.items())) if options["cleanup"] else []
+            space = _Replace(rf"\A(?!{re.escape(prefix)})", prefix + " ")
+            return both, [space, _Replace(rf"\A{re.escape(prefix)}", ""), *both]
+        case kind:
+            raise TokenizerError(f"unsupported decoder {kind!r}")
+    return both, both
+
+
+_CLEANUP = {" .": ".", " ?": "?", " !": "!", " ,": ",", " ' ": "'", " n't": "n't", " 'm": "'m"}
+_CLEANUP |= {" do not": " don't", " 's": "'s", " 've": "'ve", " 're": "'re"}
+
+
+def _build_template(
+    file: _Json, pieces: Container[int]
+) -> tuple[tuple[list[int], list[int]], bool]:
+    """Return the ids before and after a single text, and whether spans are trimmed."""
+    sides: list[list[Any]] = [[], []]
+    trim = False
+    for part in _components(file, "post_processor"):
+        kind = part["type"]
+        if kind == "ByteLevel":
+            trim |= _options(part, **_BYTE_LEVEL_KEYS)["trim_offsets"]
+        elif any(sides):
+            raise TokenizerError(f"unsupported post-processor {kind!r} after a template")
+        elif kind in ("BertProcessing", "RobertaProcessing"):
+            roberta = kind == "RobertaProcessing"
+            keys = {"cls": list, "sep": list, "trim_offsets": roberta, "add_prefix_space": True}
+            options = _options(part, **keys)
+            paired = len(options["cls"]) == len(options["sep"]) == 2
+            _require(paired, f"{kind} needs cls and sep as [piece, id]")
+            sides = [options["cls"][1:], options["sep"][1:]]
+            trim |= options["trim_offsets"]
+        elif kind == "TemplateProcessing":
+            sides = _template_sides(part)
+        else:
+            raise TokenizerError(f"unsupported post-processor {kind!r}")
+    before, after = sides
+    known = all(type(id) is int and id in pieces for id in before + after)
+    _require(known, "the template has an id that is not in the vocab")
+    return (before, after), trim
+
+
+def _template_sides(part: _Json) -> list[list[Any]]:
+    options = _options(part, single=list, pair=None, special_tokens={})
+    named = options["special_tokens"]
+    sides: list[list[Any]] = [[]]
+    for item in options["single"]:
+        match item:
+            case {"Sequence": {"id": "A"}}:
+                sides.append([])
+            case {"SpecialToken": {"id": str(name)}} if name in named:
+                sides[-1] += _options(named[name], ids=list, id=None, tokens=None)["ids"]
+            case _:
+                raise TokenizerError(f"unsupported template item {reprlib.repr(item)}")
+    _require(len(sides) == 2, "the template must hold the text once")
+    return sides
+
+
+# 21. Fast training --------------------------------------------------------------------------------
 
 
 def _learn_merges(
@@ -2849,7 +3933,7 @@ def _maximize(candidates: Collection[_Candidate]) -> None:
         candidate.count = 0.0
 
 
-# 17. Checks ---------------------------------------------------------------------------------------
+# 22. Checks ---------------------------------------------------------------------------------------
 # There is one check for each kind of argument. It returns the value in the form that we work with.
 
 
@@ -2892,7 +3976,7 @@ def _choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-def _text(text: str) -> str:
+def _checked_text(text: str) -> str:
     if not isinstance(text, str):
         raise TokenizerError(f"expected a str, not {type(text).__name__}: {reprlib.repr(text)}")
     try:
@@ -2923,16 +4007,16 @@ def _by_rank(name: str, value: Any) -> list[Any]:
     return _listed(name, value)
 
 
-def _special_tokens(special_tokens: str | Sequence[str]) -> dict[str, int]:
+def _special_tokens(special_tokens: str | Sequence[str]) -> list[str]:
     wanted_ids = list(special_tokens.values()) if isinstance(special_tokens, Mapping) else []
     if wanted_ids and wanted_ids == list(range(len(wanted_ids))):  # they get those anyway
         special_tokens = list(special_tokens)
     tokens = _listed("special_tokens", special_tokens)
     for token in tokens:
-        _require(len(_text(token)) > 1, f"the token {token!r} needs two characters or more")
+        _require(len(_checked_text(token)) > 1, f"the token {token!r} needs two characters or more")
         _require(not re.search(BYTE_NAME, token), f"{token!r} is reserved for byte fallback")
     _require(len(set(tokens)) == len(tokens), "special_tokens lists a token twice")
-    return {token: id for id, token in enumerate(tokens)}
+    return ["".join(token) for token in tokens]  # as plain str, if they are of a subclass
 
 
 def _counted_texts(corpus: _Texts) -> Iterator[tuple[str, int]]:
@@ -2940,10 +4024,10 @@ def _counted_texts(corpus: _Texts) -> Iterator[tuple[str, int]]:
     _require(isinstance(corpus, Iterable), f"a corpus must be text, not {type(corpus).__name__}")
     if isinstance(corpus, Mapping):
         for text, count in corpus.items():
-            yield _text(text), _integer(f"the count of {text[:30]!r}", count, 1)
+            yield _checked_text(text), _integer(f"the count of {text[:30]!r}", count, 1)
     else:
         for text in [corpus] if isinstance(corpus, str | bytes) else corpus:
-            yield _text(text), 1
+            yield _checked_text(text), 1
 
 
 def _checked_pieces(pieces: Iterable[str]) -> tuple[str, ...]:
@@ -2954,7 +4038,7 @@ def _checked_pieces(pieces: Iterable[str]) -> tuple[str, ...]:
     _require(are_text and all(pieces), "a piece must be a non-empty str")
     longest = max(map(len, pieces), default=0)
     _require(longest <= 10_000, f"a piece may have at most 10,000 characters, not {longest:,}")
-    _text("".join(pieces))
+    _checked_text("".join(pieces))
     return pieces
 
 
@@ -2978,7 +4062,7 @@ def _checked_scores(scores: Iterable[Any]) -> list[float]:
     return floats
 
 
-def _ids(ids: Any) -> Iterator[int]:
+def _id_iterator(ids: Any) -> Iterator[int]:
     try:
         iterator: Iterator[int] = iter(ids)
     except TypeError:
@@ -2987,7 +4071,7 @@ def _ids(ids: Any) -> Iterator[int]:
     return iterator
 
 
-def _alpha(alpha: Any) -> float:
+def _checked_alpha(alpha: Any) -> float:
     return _number("alpha", alpha, 0, 1_000_000)
 
 
@@ -2997,7 +4081,7 @@ def _generator(rng: Any) -> Random:
     return rng or Random()
 
 
-# 18. Patterns -------------------------------------------------------------------------------------
+# 23. Patterns -------------------------------------------------------------------------------------
 # Our patterns are in the dialect of tokenizer.json, which is Oniguruma's; `Split` states the
 # subset. Python's `re` has no \p{..} and means something else by \s, \w, ^ and (?i:), so they are
 # translated. On the way, a set of characters is a sorted list of ranges of code points.
@@ -3227,1059 +4311,13 @@ def _all_cases(first: int, last: int) -> _Ranges:
     return _union(ranges)
 
 
-# Part III. The outside world ======================================================================
-# 19 loading, 20 a file's components, 21 saving, 22 extending, 23 command line, 24 explain, 25 demo.
+# Part III. The command line =======================================================================
+# 24 the commands, 25 explain, 26 the demo's last section.
 
 import argparse
-import binascii
-import hashlib
-import io
-import json
-import os
-import shutil
-import struct
-from contextlib import contextmanager, suppress
-from pathlib import Path
 from stat import S_ISREG
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from importlib.resources.abc import Traversable
-
-__all__ += ["load", "save"]
-
-# 19. Loading --------------------------------------------------------------------------------------
-
-_Json = dict[str, Any]
-_LARGEST_FILE = 256 * 2**20  # real files are up to a few tens of megabytes
-_MOST_STAGES = 100
-_WHAT_LOADS = (
-    "Only tokenizer.json and tiktoken's cl100k_base and o200k_base load. Most models publish a "
-    "tokenizer.json beside their other files. If not, transformers writes one with "
-    "AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)"
-)
-
-
-def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
-    """Read a tokenizer.json, or tiktoken's cl100k_base or o200k_base, of at most 256 MiB.
-
-    `path` may be a folder with a tokenizer.json in it, or come from importlib.resources. The
-    file's padding, truncation and template for pairs of texts are not applied, and a key that
-    Hugging Face ignores gets a warning. These are errors: the WordLevel model, the UnicodeScripts
-    pre-tokenizer, the CTC decoder, a stored dropout, BPE's byte fallback beside a subword prefix
-    or suffix, decoders other than Strip once pieces are fused, and what `Split` does not allow.
-    """
-    file = Path(path) if isinstance(path, str | os.PathLike) else path
-    _require(hasattr(file, "open"), f"load needs a path, not {type(path).__name__}")
-    with _about(path):
-        if hasattr(file, "is_dir") and file.is_dir():
-            file = file / "tokenizer.json"
-            _require(file.is_file(), f"it has no tokenizer.json. {_WHAT_LOADS}")
-        with file.open("rb") as stream:
-            data = stream.read(_LARGEST_FILE + 1).removeprefix(codecs.BOM_UTF8)
-        _require(len(data) <= _LARGEST_FILE, "it is larger than the limit of 256 MiB")
-        _require(data.strip(), "it is empty")
-        is_ranks = re.match(rb"[A-Za-z0-9+/=]+ \d+\s", data)
-        return Tokenizer._of(_load_tiktoken(data) if is_ranks else _load_json(data))
-
-
-@contextmanager
-def _about(name: object) -> Iterator[None]:
-    """Put a file's name in front of whatever goes wrong with it."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except (TokenizerError, OSError) as error:
-        raise TokenizerError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
-    except RecursionError:
-        raise TokenizerError(f"{name}: it is nested too deeply") from None
-
-
-def _load_json(data: bytes) -> _Pipeline:
-    """Read Hugging Face's tokenizer.json, with the meaning that it has in their version 0.23."""
-    file = _parse_json(data)
-    tokens = [_options(token, **_ADDED_TOKEN) for token in file["added_tokens"]]
-    tokens = [token for token in tokens if token["content"]]
-    options = _model_options(file["model"])
-    vocabulary, added_ids = _load_vocabulary(options, tokens)
-    model = _load_model(options, vocabulary.ordinary)
-    rewrites = _load_stages(file["normalizer"], "normalizers", _load_normalizer)
-    rules = _load_stages(file["pre_tokenizer"], "pretokenizers", _load_pre_tokenizer)
-    decoder = _load_decoder(file["decoder"])
-    _check_limits(rewrites, rules, decoder)
-    template, trim_spans = _load_template(file["post_processor"], vocabulary.pieces)
-
-    raw, normalized, respelled = {}, {}, {}
-    for token in tokens:
-        piece = token["content"]
-        added = _Added(added_ids[piece], **{flag: token[flag] for flag in _FINDER_FLAGS})
-        # A "normalized" token is looked for after normalization, and decodes as it looks then.
-        text = _rewritten(rewrites, piece) if token["normalized"] else piece
-        if not token["normalized"]:
-            raw[text] = added
-        elif text:
-            normalized[text] = added
-        if _FROM_BYTE_LEVEL in decoder.rest:
-            is_spelled = piece in vocabulary.ordinary and _spells_itself(model, piece)
-            text = text if is_spelled else _spell_bytes(text)
-        respelled[piece] = text
-    return _Pipeline(
-        normalizers=[_Finder(raw), *rewrites, _Finder(normalized)],
-        pre_tokenizers=[*rules, *_implied_stages(rewrites, rules, model, vocabulary)],
-        model=model,
-        vocabulary=vocabulary,
-        template=template,
-        decoder=replace(decoder, respelled=respelled),
-        trim_spans=trim_spans,
-        source=data,
-    )
-
-
-def _spells_itself(model: _Model, piece: str) -> bool:
-    """Can text be encoded as this byte-level piece? Under ignore_merges `segment` says so of any
-    piece, but a word is whole characters, and a piece with a part of one needs merges."""
-    if isinstance(model, BPE) and re.search("[\udc80-\udcff]", _read_spelled_bytes(piece)):
-        return model._merge_by_heap(_symbols(model, piece), 0.0, None) == [piece]
-    return model.segment(piece) == [piece]
-
-
-def _check_limits(
-    rewrites: Sequence[_Rewrite], rules: Sequence[_Splitter | _Rewrite], decoder: _Decoder
-) -> None:
-    """Bound the growth of a text. A pre-tokenizer's rewrite can double it, so there may be few.
-    Other rewrites are checked as they run; giving them their own output shows most trouble now."""
-    _require(len(rewrites) + len(rules) <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages")
-    doubling = [rule for rule in rules if isinstance(rule, _Prepend) or rule == _TO_BYTE_LEVEL]
-    _require(len(doubling) <= 6, "its pre-tokenizers may lengthen a text at most 6 times over")
-    for run in rewrites, decoder.rest:
-        for new in {rewrite.new for rewrite in run if isinstance(rewrite, _Replace | _Literal)}:
-            _rewritten(run, new)
-
-
-def _parse_json(data: bytes) -> _Json:
-    try:
-        file = json.loads(data)
-    except ValueError as error:
-        raise TokenizerError(f"it is not whole, valid JSON ({error}). {_WHAT_LOADS}") from None
-    has_model = isinstance(file, dict) and isinstance(file.get("model"), dict)
-    _require(has_model, f"it is not a tokenizer.json. {_WHAT_LOADS}")
-    _text(json.dumps(file | {"model": None}, ensure_ascii=False))
-    parts = "normalizer", "pre_tokenizer", "post_processor", "decoder", "padding", "truncation"
-    file = _only_options(file, version="1.0", added_tokens=[], model=dict, **dict.fromkeys(parts))
-    _require(file["version"] == "1.0", f"unsupported version {file['version']!r}")
-    return file
-
-
-def _options(part: Any, **expected: Any) -> _Json:
-    """Return a JSON object with its defaults filled in. Any other key except "type" gets a warning,
-    since Hugging Face ignores it too.
-
-    Each key is given as its type if it is required, and otherwise as its default. A default of
-    None leaves the check to the caller. null counts as absent.
-    """
-    if not isinstance(part, dict):
-        raise TokenizerError(f"expected a JSON object, not {reprlib.repr(part)}")
-    name = reprlib.repr(part.get("type", part))
-    if others := sorted(part.keys() - expected.keys() - {"type"}):
-        warnings.warn(f"{name} has options that are ignored: {others}", stacklevel=1)
-    options = {}
-    for key, default in expected.items():
-        value = default if part.get(key) is None else part[key]
-        kind = default if isinstance(default, type) else type(default)
-        negative = isinstance(value, int) and value < 0
-        if default is not None and (type(value) is not kind or negative):
-            raise TokenizerError(f"{name} needs a valid {key!r} ({kind.__name__})")
-        options[key] = value
-    return options
-
-
-def _only_options(part: _Json, **expected: Any) -> _Json:
-    """Do the same where another key could change the meaning, and so is an error."""
-    if others := sorted(part.keys() - expected.keys() - {"type"}):
-        raise TokenizerError(f"unsupported option {reprlib.repr(others[0])}")
-    return _options(part, **expected)
-
-
-_FINDER_FLAGS = "special", "single_word", "lstrip", "rstrip"
-_ADDED_FLAGS = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
-_ADDED_TOKEN = {"id": int, "content": str, **_ADDED_FLAGS}
-_MODEL_KEYS: dict[str, _Json] = {  # each begins with a key that tells a model without a type
-    "BPE": {"merges": list, "vocab": dict, "unk_token": "", "fuse_unk": False, "dropout": None}
-    | {"continuing_subword_prefix": "", "end_of_word_suffix": "", "ignore_merges": False},
-    "WordPiece": {"max_input_chars_per_word": 100, "vocab": dict, "unk_token": str}
-    | {"continuing_subword_prefix": "##"},
-    "Unigram": {"unk_id": None, "vocab": list},
-}
-_OUR_KEYS = {"byte_fallback": False, "boundary_byte": False, "exact_scores": False, "rare": []}
-
-
-def _model_options(part: _Json) -> _Json:
-    """Return the model's type, its options, and ours, which are under "tokenize_ref"."""
-    guesses = [kind for kind, keys in _MODEL_KEYS.items() if next(iter(keys)) in part]
-    kind = part.get("type", guesses[0] if guesses else "WordLevel")
-    _require(kind in list(_MODEL_KEYS), f"unsupported model {reprlib.repr(kind)}")
-    keys = _MODEL_KEYS[kind] | {"byte_fallback": False, "tokenize_ref": {}}
-    theirs = _options(part | {"type": kind}, **keys)
-    ours = _only_options(theirs["tokenize_ref"], **_OUR_KEYS)
-    _require(not theirs.get("dropout"), "a file's dropout is not supported: pass dropout to encode")
-    prefix = _text(theirs.get("continuing_subword_prefix", ""))
-    if theirs["byte_fallback"] and kind != "WordPiece" and not ours["byte_fallback"]:
-        marked = prefix or theirs.get("end_of_word_suffix")
-        _require(not marked, "byte_fallback with a subword prefix or suffix is not supported")
-        ours["byte_fallback"] = True
-    _require(kind == "BPE" or not ours["rare"], "only BPE can have rare pieces")
-    return theirs | ours | {"type": kind}
-
-
-def _load_vocabulary(options: _Json, tokens: list[_Json]) -> tuple[_Vocabulary, dict[str, int]]:
-    """Return the vocabulary, and the ids of the added tokens.
-
-    Hugging Face ignores the id that a file states for an added token. It takes that of the same
-    piece in the model, or else the next one.
-    """
-    pieces, unknown = _load_pieces(options)
-    ordinary = {piece: id for id, piece in pieces.items() if piece}  # Whisper has an empty one
-    _checked_pieces(ordinary)
-    added_ids: dict[str, int] = {}
-    for text in dict.fromkeys(token["content"] for token in tokens):
-        id = added_ids[text] = ordinary.get(text, len(pieces))
-        _require(pieces.setdefault(id, text) == text, f"the added token {text!r} takes a used id")
-    byte_ids = {}
-    if options["byte_fallback"]:
-        byte_ids = {byte: ordinary[p] for byte, p in enumerate(BYTE_PIECES) if p in ordinary}
-    _require(0x20 in byte_ids or not options["boundary_byte"], "boundary_byte needs <0x20>")
-    special_ids = frozenset(added_ids[token["content"]] for token in tokens if token["special"])
-    for reserved in [*special_ids, *byte_ids.values(), unknown]:
-        if reserved is not None:
-            ordinary.pop(pieces[reserved], None)
-    vocabulary = _Vocabulary(
-        pieces=pieces,
-        ordinary=ordinary,
-        special_ids=special_ids,
-        unknown=unknown,
-        byte_ids=byte_ids,
-        boundary_byte=options["boundary_byte"],
-        fuse_unknown=options.get("fuse_unk", False),
-    )
-    return vocabulary, added_ids
-
-
-def _load_pieces(options: _Json) -> tuple[dict[int, str], int | None]:
-    """Return the model's pieces by id, and the id of the unknown token."""
-    vocab = options["vocab"]
-    _require(vocab, "the vocab is empty")
-    if isinstance(vocab, list):
-        paired = set(map(type, vocab)) == {list} and set(map(len, vocab)) == {2}
-        _require(paired, "a Unigram vocab must list [piece, score] pairs")
-        unknown = options["unk_id"]
-        known = unknown is None or (type(unknown) is int and 0 <= unknown < len(vocab))
-        _require(known, "unk_id is not in the vocab")
-        _require({type(row[0]) for row in vocab} == {str}, "a piece must be a str")
-        return dict(enumerate(row[0] for row in vocab)), unknown
-    numbered = set(map(type, vocab.values())) == {int} and min(vocab.values()) >= 0
-    _require(numbered, "an id in the vocab is not an integer from 0 up")
-    pieces = dict(zip(vocab.values(), vocab, strict=True))
-    _require(len(pieces) == len(vocab), "two pieces in the vocab have the same id")
-    if not options["unk_token"]:
-        return pieces, None
-    _require(options["unk_token"] in vocab, "unk_token is not in the vocab")
-    return pieces, vocab[options["unk_token"]]
-
-
-def _load_model(options: _Json, ordinary: Mapping[str, int]) -> _Model:
-    """Build the model from the ordinary pieces alone, so that text never spells a reserved one."""
-    if options["type"] == "WordPiece":
-        limit = options["max_input_chars_per_word"], options["unk_token"]
-        return WordPiece(list(ordinary), _prefix=options["continuing_subword_prefix"], _limit=limit)
-    if options["type"] == "Unigram":
-        scores = dict(options["vocab"])
-        lowest = min(_checked_scores(scores.values()))
-        for piece in scores.keys() - ordinary.keys():
-            del scores[piece]
-        read = float if options["exact_scores"] else _as_they_read
-        return Unigram(scores, _unknown_score=_as_they_read(lowest) - 10, _read=read)
-    model = BPE(
-        [],
-        alphabet=list(ordinary),
-        end_of_word=options["end_of_word_suffix"] or None,
-        _prefix=options["continuing_subword_prefix"],
-        _whole_words=ordinary if options["ignore_merges"] else (),
-        _ranks=_load_ranks(options, ordinary),
-        _rare=_checked_pieces(options["rare"]),
-    )
-    _require(all(p in model._halves for p in model._rare), "a rare piece has no merge to undo")
-    return model
-
-
-def _load_ranks(options: _Json, ordinary: Container[str]) -> dict[Pair, int]:
-    prefix = options["continuing_subword_prefix"]
-    ranks = {}
-    for rank, merge in enumerate(options["merges"]):
-        match _as_list(merge):
-            case [left, right] if type(left) is type(right) is str and right.startswith(prefix):
-                merged = left + right.removeprefix(prefix)
-            case _:
-                raise TokenizerError(f"the merge {reprlib.repr(merge)} is not a pair of pieces")
-        if left in ordinary and right in ordinary and merged in ordinary:
-            ranks[left, right] = rank  # a repeated merge has its last rank
-        elif not {left, right, merged} <= options["vocab"].keys():
-            raise TokenizerError(f"the merge of {left!r} and {right!r} needs an unknown piece")
-    return ranks
-
-
-def _as_list(merge: Any) -> Any:
-    return merge.split(" ") if isinstance(merge, str) else merge  # older files write "a b"
-
-
-def _as_they_read(score: float) -> float:
-    """Hugging Face reads a number as its digits over a power of ten, and so rounds twice. The last
-    bit can differ from Python's, and decides ties: T5's "-------" has one."""
-    digits, _, power = repr(score).partition("e")
-    whole, _, fraction = digits.partition(".")
-    shift = len(fraction) - int(power or 0)
-    return float(whole + fraction) / float(f"1e{shift}") if 0 < shift < 300 else score
-
-
-def _implied_stages(
-    rewrites: Sequence[_Rewrite], rules: Sequence[_Stage], model: _Model, vocabulary: _Vocabulary
-) -> Iterator[_Splitter | _Rewrite]:
-    """Yield the last stages, which a BPE file does not state but its vocabulary calls for."""
-    if not _merges_alone(model):
-        return
-    can_write_all = vocabulary.unknown is not None or vocabulary.byte_ids
-    if _TO_BYTE_LEVEL in [*rewrites, *rules] and not can_write_all:
-        yield from _leaving_out(vocabulary)
-    patterns = {rule.pattern for rule in rules if isinstance(rule, Split)}
-    if " " not in _rewritten(rewrites, "a b"):
-        patterns.discard(re.escape(" "))  # Gemma splits at spaces, but only once there are none
-    if "▁" in vocabulary.ordinary and not patterns:
-        yield from _llama_words(model, vocabulary)
-
-
-def _leaving_out(vocabulary: _Vocabulary) -> list[_Rewrite]:
-    """Falcon lacks some bytes and an unknown token. Its ids are those of the text without them."""
-    missing = "".join(char for char in _byte_alphabet() if char not in vocabulary.ordinary)
-    leave_out = partial(_leave_out, str.maketrans("", "", missing))
-    return [_Convert(f"[{re.escape(missing)}]", leave_out)] if missing else []
-
-
-def _leave_out(table: Mapping[int, int | None], text: str) -> str:
-    kept = text.translate(table)
-    if kept != text:
-        warnings.warn("some bytes have no id in this vocabulary, and are left out", stacklevel=1)
-    return kept
-
-
-_BY_LETTERS = _either(
-    r"▁*+[\p{L}\p{M}]+",  # letters, with the spaces before them
-    r"▁*+[^▁\p{L}\p{M}]+",  # anything else, likewise
-    "▁+",  # spaces at the end
-)
-
-
-def _llama_words(model: BPE, vocabulary: _Vocabulary) -> list[Split]:
-    """Return a rule for a file that leaves a text as one word, with ▁ for its spaces.
-
-    The cache, dropout and `extend` all need words. No id changes if no merge crosses a cut, so
-    words begin at ▁ unless a merge joins that to the character before, as in Gemma's ">▁</". If no
-    merge and no unknown token prevents it, letters are parted from all else too.
-    """
-    by_letters = Split(_BY_LETTERS)
-    crossed = any(len(by_letters._words(left + right)) > 1 for left, right in model._seams)
-    if len(vocabulary.byte_ids) == 256 and not crossed:
-        return [by_letters]
-    joined = "".join(sorted(left for left, right in model._seams if right == "▁"))
-    pattern = "(?:▁+[^▁]*|[^▁]+)"  # any spaces, and all up to the next
-    pattern += f"(?:(?<=[▁{re.escape(joined)}])▁+[^▁]*)*"  # and again, where a merge joins that
-    return [Split(pattern)] if len(pattern) <= _LONGEST_PATTERN else []
-
-
-_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
-_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_CLITIC = "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
-_O200K = _either(
-    rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}*{_LOWER}+{_CLITIC}",  # a word; camelCase makes two
-    rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}+{_LOWER}*{_CLITIC}",  # a word in capitals
-    r"\p{N}{1,3}",  # up to three digits
-    r" ?[^\s\p{L}\p{N}]+[\r\n/]*",  # punctuation, with the line ends and slashes after it
-    r"\s*[\r\n]+|\s+(?!\S)|\s+",  # whitespace, much as in GPT-4
-)
-_TIKTOKEN = {  # a rank file has no pattern or special tokens, so it is known by its SHA-256
-    "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7": (  # cl100k_base
-        _GPT4,
-        {100257: "endoftext", 100258: "fim_prefix", 100259: "fim_middle", 100260: "fim_suffix"}
-        | {100276: "endofprompt"},
-    ),
-    "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d": (  # o200k_base
-        _O200K,
-        {199999: "endoftext", 200018: "endofprompt"},
-    ),
-}
-
-
-def _load_tiktoken(data: bytes) -> _Pipeline:
-    """Read lines of a piece in base64 and its rank, which in the known files is its line number."""
-    data = data.replace(b"\r\n", b"\n").rstrip() + b"\n"
-    digest = hashlib.sha256(data).hexdigest()
-    _require(digest in _TIKTOKEN, f"it is not a known tiktoken file, or not whole. {_WHAT_LOADS}")
-    pattern, names = _TIKTOKEN[digest]
-    alphabet = _byte_alphabet()
-    raw = map(binascii.a2b_base64, data.split()[::2])
-    ids = {codecs.charmap_decode(piece, "strict", alphabet)[0]: id for id, piece in enumerate(raw)}
-    specials = {f"<|{name}|>": id for id, name in names.items()}
-    pieces = dict(enumerate(ids)) | {id: token for token, id in specials.items()}
-    return _Pipeline(
-        normalizers=[_special_finder(specials)],
-        pre_tokenizers=[Split(pattern), _TO_BYTE_LEVEL],
-        model=BPE([], _whole_words=ids, _ranks=ids, _by_piece=True),
-        vocabulary=_Vocabulary(pieces, ids, frozenset(names)),
-        template=([], []),
-        decoder=_byte_level_decoder(specials),
-    )
-
-
-# 20. The components of a file ---------------------------------------------------------------------
-# tokenizer.json describes normalizers, pre-tokenizers, decoders and post-processors as objects with
-# a "type". Each becomes stages of Part II.
-
-
-def _components(part: Any, key: str) -> list[_Json]:
-    """List the components. A Sequence has its members under `key`."""
-    if part is None:
-        return []
-    typed = isinstance(part, dict) and isinstance(part.get("type"), str)
-    _require(typed, f"{key}: {reprlib.repr(part)} is not an object with a type")
-    if part["type"] != "Sequence":
-        return [part]
-    components = []
-    for member in _options(part, **{key: list})[key]:
-        components += _components(member, key)
-        _require(len(components) <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages of {key}")
-    return components
-
-
-def _load_stages(part: Any, key: str, load_one: Callable[[_Json], Sequence[_T]]) -> list[_T]:
-    return [stage for component in _components(part, key) for stage in load_one(component)]
-
-
-def _load_normalizer(part: _Json) -> Sequence[_Rewrite]:
-    """Some of Hugging Face's tables stop at Unicode 8 or 9. Under Python 3.11, 505 rare characters
-    then differ in BERT's stages, 315 in StripAccents, and 73 in the normal forms."""
-    match part["type"]:
-        case "BertNormalizer":
-            return _load_bert_normalizer(part)
-        case "Strip":
-            options = _options(part, strip_left=bool, strip_right=bool)
-            sides = {"strip_left": r"\A\s+", "strip_right": r"(?<!\s)\s++\z"}
-            return [_Replace(pattern, "") for side, pattern in sides.items() if options[side]]
-        case "Replace":
-            return [_load_replace(part)]
-        case "Prepend":
-            return [_Prepend(_options(part, prepend=str)["prepend"])]
-        case "Precompiled":
-            table = _options(part, precompiled_charsmap="")["precompiled_charsmap"]
-            return [_Charsmap(table)] if table else []
-    _require(part["type"] in _PLAIN_NORMALIZERS, f"unsupported normalizer {part['type']!r}")
-    _options(part)
-    return _PLAIN_NORMALIZERS[part["type"]]
-
-
-_PLAIN_NORMALIZERS: dict[str, Sequence[_Rewrite]] = {
-    **{form.upper(): rewrites for form, rewrites in _FORMS.items()},
-    "Lowercase": _NORMALIZERS["lowercase"],
-    "StripAccents": [_Replace(r"\p{M}", "")],
-    "ByteLevel": [_TO_BYTE_LEVEL],
-    "Nmt": [
-        _Replace(r"[\x01-\x08\x0b\x0e-\x1f\x7f\u008f\u009f]", ""),
-        _Replace(r"[\t\n\f\r\u1680\u200b-\u200f\u2028\u2029\u2581\ufeff\ufffd]", " "),
-    ],
-}
-_BERT_HAN = (  # the ideographs that BERT pads with spaces, as Hugging Face lists them
-    r"[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\x{20000}-\x{2a6df}\x{2a700}-\x{2b81f}"
-    r"\x{2b920}-\x{2ceaf}\x{2f800}-\x{2fa1f}]"
-)
-
-
-def _load_bert_normalizer(part: _Json) -> list[_Rewrite]:
-    lowercase = part.get("lowercase") is not False
-    options = _options(
-        part, clean_text=True, handle_chinese_chars=True, lowercase=True, strip_accents=lowercase
-    )
-    rewrites: list[_Rewrite] = []
-    if options["clean_text"]:
-        rewrites.append(_Replace(r"[\p{Cf}\p{Co}\ufffd[^\P{Cc}\t\n\r]]", ""))  # invisible ones
-        rewrites.append(_Replace(r"[^\S ]", " "))  # whitespace
-    if options["handle_chinese_chars"]:
-        rewrites.append(_Convert(_BERT_HAN, _pad_han))
-    return rewrites + _normalizers([n for n in ("strip_accents", "lowercase") if options[n]])
-
-
-def _pad_han(text: str) -> str:
-    return text if text.isascii() else _regex(_BERT_HAN, text).sub(lambda m: f" {m[0]} ", text)
-
-
-def _load_pattern(pattern: _Json) -> str:
-    match list(pattern.items()):
-        case [("String", str(text))] if text:
-            return re.escape(text)
-        case [("Regex", str(text))] if text:
-            _compile(text)
-            return text
-    raise TokenizerError(f"a pattern must be a String or a Regex, not {reprlib.repr(pattern)}")
-
-
-def _load_replace(part: _Json) -> _Rewrite:
-    options = _options(part, pattern=dict, content=str)
-    pattern = options["pattern"]
-    new = options["content"]
-    _require(len(new) <= 1000, "Replace may have a content of at most 1,000 characters")
-    regex = _load_pattern(pattern)
-    return _Literal(pattern["String"], new) if "String" in pattern else _Replace(regex, new)
-
-
-@dataclass(frozen=True)
-class _Literal(_Rewrite):
-    old: str
-    new: str
-
-    def edits(self, text: str) -> Iterable[_Edit]:
-        return ((*match.span(), self.new) for match in re.finditer(re.escape(self.old), text))
-
-    def apply(self, text: str) -> str:
-        return text.replace(self.old, self.new)
-
-
-@dataclass(frozen=True)
-class _Prepend(_Rewrite):
-    mark: str
-    unless: tuple[str, ...] = ()  # a text that starts with one of these gets no mark
-    only_at_start: bool = False
-
-    def edits(self, text: str) -> Iterable[_Edit]:
-        return [] if text.startswith(self.unless) else [(0, 0, self.mark)]
-
-    def apply(self, text: str) -> str:
-        return text if text.startswith(self.unless) else self.mark + text
-
-
-class _Charsmap(_Rewrite):
-    """SentencePiece's normalization, "Precompiled": at each place, replace the longest key.
-
-    The table is a 32-bit length, a double-array trie (darts-clone) of that length whose keys are
-    UTF-8, and the NUL-ended replacements. A unit of the trie holds its byte in bits 0 to 7, "a key
-    ends here" in bit 8, and from bit 10 an offset, times 256 if bit 9 is set. Its child is at index
-    XOR offset XOR byte. The child for byte 0 is a *value*: bit 31, and the replacement's position.
-
-    Hugging Face looks up whole graphemes instead. So it loses some combining marks, and leaves
-    others uncomposed, as in half-width ｶﾞ or Bengali U+09C7 U+09BE.
-    """
-
-    IS_VALUE = 0x80000000  # bit 31
-    LABEL = IS_VALUE | 0xFF  # under this mask a unit is its byte, unless it is a value
-    ENDS_KEY = 0x100
-
-    def __init__(self, encoded: str) -> None:
-        with self.damage():
-            table = binascii.a2b_base64(encoded, strict_mode=True)
-            [size] = struct.unpack_from("<I", table)
-            self.units = struct.unpack_from(f"<{size // 4}I", table, 4)
-            self.replacements = table[4 + size :]
-            offsets = [unit >> 10 << (8 if unit & 0x200 else 0) for unit in self.units]
-            self.children = [index ^ offset for index, offset in enumerate(offsets)]
-            last = max(0, max(self.units) - self.IS_VALUE)
-            _require(0 in self.replacements[last:], "its replacements are cut off")
-            quiet = self.quiet_characters()
-        loud = f"[^{re.escape(quiet)}]" if quiet else r"[\s\S]"
-        self.loud_runs = re.compile(f"{loud}{loud}*")  # `re` finds this faster than with +
-        self.run_edits = _Cache(self.scan)
-
-    def quiet_characters(self) -> str:
-        """Return the ASCII characters that are no keys, and stand in keys only at their start."""
-        inner = set()  # the `children` of every node but the root
-        for index, unit in enumerate(self.units):
-            if index > 0 and unit < self.IS_VALUE and self.children[index] != index:
-                inner.add(self.children[index])
-        labels = [unit & self.LABEL for unit in self.units]
-        later = {label for index, label in enumerate(labels) if index ^ label in inner}
-        first_only = [chr(byte) for byte in range(128) if byte not in later]
-        return "".join(char for char in first_only if not self.longest_key(char, 0))
-
-    @contextmanager
-    def damage(self) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, IndexError, struct.error) as error:
-            raise TokenizerError(f"the Precompiled table is damaged: {error}") from None
-
-    def longest_key(self, text: str, start: int) -> tuple[int, int] | None:
-        """Return where the longest key at `start` ends, and where its replacement is."""
-        node = self.children[0]
-        found = None
-        for i in range(start, len(text)):
-            for byte in text[i].encode():
-                unit = self.units[node ^ byte]
-                if unit & self.LABEL != byte or not byte:
-                    return found
-                node = self.children[node ^ byte]
-            if unit & self.ENDS_KEY:
-                found = i + 1, self.units[node] & ~self.IS_VALUE
-        return found
-
-    def scan(self, text: str) -> list[_Edit]:
-        edits = []
-        done = 0
-        with self.damage():
-            for start in range(len(text)):
-                if start >= done and (found := self.longest_key(text, start)):
-                    done, at = found
-                    new = self.replacements[at : self.replacements.index(0, at)]
-                    edits.append((start, done, new.decode()))
-        return edits
-
-    def edits(self, text: str) -> Iterable[_Edit]:
-        """Scan only the runs that are not quiet, each with the character before it."""
-        for run in self.loud_runs.finditer(text):
-            offset = max(run.start() - 1, 0)
-            for start, end, new in self.run_edits[text[offset : run.end()]]:
-                yield offset + start, offset + end, new
-
-
-def _load_pre_tokenizer(part: _Json) -> Sequence[_Splitter | _Rewrite]:
-    match part["type"]:
-        case "Split":
-            options = _options(part, pattern=dict, behavior=str, invert=False)
-            pattern = _load_pattern(options["pattern"])
-            return [Split(pattern, _load_behavior(options["behavior"]), options["invert"])]
-        case "Punctuation":
-            name = _options(part, behavior="Isolated")["behavior"]
-            if name == "Contiguous":  # the same, and quicker
-                return [Split(f"[{_PUNCTUATION}]+|[^{_PUNCTUATION}]+")]
-            return [Split(f"[{_PUNCTUATION}]", _load_behavior(name))]
-        case "Digits":
-            individual = _options(part, individual_digits=False)["individual_digits"]
-            return [Split(r"\p{N}|\P{N}+" if individual else r"\p{N}+|\P{N}+")]
-        case "CharDelimiterSplit":
-            delimiter = _options(part, delimiter=str)["delimiter"]
-            return [Split(_load_pattern({"String": delimiter}), "removed")]
-        case "FixedLength":
-            return [Split(rf"[\s\S]{{1,{_options(part, length=5)['length']}}}")]
-        case "ByteLevel":
-            return list(_byte_level_stages(part))
-        case "Metaspace":
-            return list(_metaspace_stages(part))
-    _require(part["type"] in _PLAIN_SPLITS, f"unsupported pre-tokenizer {part['type']!r}")
-    _options(part)
-    return [Split(*_PLAIN_SPLITS[part["type"]])]
-
-
-def _byte_level_stages(part: _Json) -> Iterator[_Splitter | _Rewrite]:
-    options = _options(part, **_BYTE_LEVEL_KEYS)
-    if options["add_prefix_space"]:
-        yield _Prepend(" ", unless=(" ",))
-    if options["use_regex"]:
-        yield Split(_GPT2)
-    yield _TO_BYTE_LEVEL
-
-
-def _metaspace_stages(part: _Json) -> Iterator[_Splitter | _Rewrite]:
-    mark, scheme, split = _metaspace(part)
-    if scheme != "never":
-        yield _Prepend(mark, unless=(" ", mark), only_at_start=scheme == "first")
-    yield _Literal(" ", mark)
-    if split:
-        yield Split("{0}[^{0}]*|[^{0}]+".format(re.escape(mark)))
-
-
-def _load_behavior(name: str) -> str:
-    return re.sub("(?<=.)[A-Z]", r"_\g<0>", name).lower()  # MergedWithNext is merged_with_next
-
-
-_BYTE_LEVEL_KEYS = {"add_prefix_space": True, "trim_offsets": True, "use_regex": True}
-_PLAIN_SPLITS = {
-    "BertPreTokenizer": _RULES["bert"],
-    "WhitespaceSplit": _RULES["whitespace"],
-    "Whitespace": (rf"{_WORD_CHARACTER}+|[^{_WORD_CHARACTER}\s]+", "removed", True),
-}
-
-
-def _metaspace(part: _Json) -> tuple[str, str, bool]:
-    """Return the mark that stands for a space, when to put one in front, and whether to split."""
-    options = _options(
-        part, replacement=str, prepend_scheme="", split=True, add_prefix_space=True, str_rep=""
-    )
-    prefixed = options["add_prefix_space"]
-    scheme = options["prepend_scheme"] or ("always" if prefixed else "never")
-    known = scheme == "never" or (prefixed and scheme in ("always", "first"))
-    _require(known, f"unsupported prepend_scheme {scheme!r} with add_prefix_space {prefixed}")
-    _require(len(options["replacement"]) == 1, "Metaspace needs a replacement of one character")
-    return options["replacement"], scheme, options["split"]
-
-
-# This drops a last space. Strip would too, but in Hugging Face's code it fails on an empty text.
-_TRIM_END = {"type": "Replace", "pattern": {"Regex": r" \z"}, "content": ""}
-
-
-def _load_decoder(decoders: Any) -> _Decoder:
-    """Turn decoders into rewrites of single pieces. Once the pieces are fused, only the ends of
-    the text may be stripped, and only once.
-
-    Unlike in Hugging Face's code, only the broken part of a run of byte pieces becomes U+FFFD, a
-    Metaspace text loses one leading space and no others, and an added token of a byte-level file
-    is plain text.
-    """
-    if decoders is None:
-        return _Decoder([], [_Prepend(" ")])
-    first: list[_Rewrite] = []
-    rest: list[_Rewrite] = []
-    blank, leading, trailing = " ", 0, 0
-    fused = False
-    for part in _components(decoders, "decoders"):
-        kind = part["type"]
-        may_strip = fused and leading == trailing == 0
-        if may_strip and kind == "Strip":
-            blank, leading, trailing = _strip(part)
-        elif may_strip and part == _TRIM_END:
-            blank, leading, trailing = " ", 0, 1
-        elif kind == "Fuse":
-            _options(part)
-            fused = True
-        elif fused or (_FROM_BYTE_PIECE in rest and kind not in ("Metaspace", "Replace")):
-            raise TokenizerError(f"unsupported decoder {kind!r} after pieces are joined")
-        else:
-            for_first, for_rest = _load_piece_decoder(part)
-            first += for_first
-            rest += for_rest
-            fused = kind == "ByteLevel"
-            if kind == "BPEDecoder":
-                trailing = 1
-    _require(len(blank) == 1, "Strip needs a content of one character")
-    return _Decoder(first, rest, blank, leading, trailing)
-
-
-def _strip(part: _Json) -> tuple[str, int, int]:
-    """Return a character, and how many of it to strip from the start and from the end."""
-    options = _options(part, content=str, start=int, stop=int)
-    return options["content"], options["start"], options["stop"]
-
-
-def _load_piece_decoder(part: _Json) -> tuple[Sequence[_Rewrite], Sequence[_Rewrite]]:
-    """Return the rewrites for the first piece, and those for each later one."""
-    both: list[_Rewrite]
-    match part["type"]:
-        case "ByteLevel":
-            _options(part, **_BYTE_LEVEL_KEYS)
-            both = [_FROM_BYTE_LEVEL]
-        case "ByteFallback":
-            _options(part)
-            both = [_FROM_BYTE_PIECE]
-        case "Replace":
-            both = [_load_replace(part)]
-        case "Strip":
-            char, start, stop = _strip(part)
-            char = _load_pattern({"String": char})
-            both = [_Replace(rf"\A{char}{{,{start}}}", ""), _Replace(rf"{char}{{,{stop}}}\z", "")]
-        case "BPEDecoder":
-            suffix = _options(part, suffix="</w>")["suffix"]
-            _require(suffix, "BPEDecoder needs a suffix")
-            both = [_Literal(suffix, " ")]
-        case "Metaspace":
-            mark, scheme, _ = _metaspace(part)
-            both = [_Literal(mark, " ")]
-            if scheme != "never":
-                return [_Replace(rf"\A{re.escape(mark)}", ""), *both], both
-        case "WordPiece":
-            options = _options(part, prefix="##", cleanup=True)
-            prefix = options["prefix"]
-            both = list(starmap(_Literal, _CLEANUP.items())) if options["cleanup"] else []
-            space = _Replace(rf"\A(?!{re.escape(prefix)})", prefix + " ")
-            return both, [space, _Replace(rf"\A{re.escape(prefix)}", ""), *both]
-        case kind:
-            raise TokenizerError(f"unsupported decoder {kind!r}")
-    return both, both
-
-
-_CLEANUP = {" .": ".", " ?": "?", " !": "!", " ,": ",", " ' ": "'", " n't": "n't", " 'm": "'m"}
-_CLEANUP |= {" do not": " don't", " 's": "'s", " 've": "'ve", " 're": "'re"}
-
-
-def _load_template(
-    processors: Any, pieces: Container[int]
-) -> tuple[tuple[list[int], list[int]], bool]:
-    """Return the ids before and after a single text, and whether spans are trimmed."""
-    sides: list[list[Any]] = [[], []]
-    trim = False
-    for part in _components(processors, "processors"):
-        kind = part["type"]
-        if kind == "ByteLevel":
-            trim |= _options(part, **_BYTE_LEVEL_KEYS)["trim_offsets"]
-        elif any(sides):
-            raise TokenizerError(f"unsupported post-processor {kind!r} after a template")
-        elif kind in ("BertProcessing", "RobertaProcessing"):
-            roberta = kind == "RobertaProcessing"
-            keys = {"cls": list, "sep": list, "trim_offsets": roberta, "add_prefix_space": True}
-            options = _options(part, **keys)
-            paired = len(options["cls"]) == len(options["sep"]) == 2
-            _require(paired, f"{kind} needs cls and sep as [piece, id]")
-            sides = [options["cls"][1:], options["sep"][1:]]
-            trim |= options["trim_offsets"]
-        elif kind == "TemplateProcessing":
-            sides = _template_sides(part)
-        else:
-            raise TokenizerError(f"unsupported post-processor {kind!r}")
-    before, after = sides
-    known = all(type(id) is int and id in pieces for id in before + after)
-    _require(known, "the template has an id that is not in the vocab")
-    return (before, after), trim
-
-
-def _template_sides(part: _Json) -> list[list[Any]]:
-    options = _options(part, single=list, pair=None, special_tokens={})
-    named = options["special_tokens"]
-    sides: list[list[Any]] = [[]]
-    for item in options["single"]:
-        match item:
-            case {"Sequence": {"id": "A"}}:
-                sides.append([])
-            case {"SpecialToken": {"id": str(name)}} if name in named:
-                sides[-1] += _options(named[name], ids=list, id=None, tokens=None)["ids"]
-            case _:
-                raise TokenizerError(f"unsupported template item {reprlib.repr(item)}")
-    _require(len(sides) == 2, "the template must hold the text once")
-    return sides
-
-
-# 21. Saving ---------------------------------------------------------------------------------------
-
-
-def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
-    """Write a tokenizer.json. An existing file is replaced only once the new one is whole.
-
-    A loaded file keeps its components as they were, but not its padding and truncation. What the
-    format cannot express goes under the key "tokenize_ref" in its model, which other libraries
-    ignore. For the first three, a warning says which words they will then encode differently.
-
-        byte_fallback   true for byte fallback in WordPiece or with end_of_word
-        boundary_byte   true if <0x20> then marks a word's boundary
-        rare            the pieces that `restrict` splits
-        exact_scores    true if Unigram's scores must be read to the last bit, or ties could swap
-
-    They also take a word that starts with "##" for such a piece. And their WordPiece and Unigram
-    take text such as "<unk>" or "<0x41>" for that piece, if the split rule leaves it in one word.
-    """
-    _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
-    _require(isinstance(path, str | os.PathLike), "save needs a path")
-    file = _describe(tok)
-    ours = file["model"].get("tokenize_ref", {})
-    if ours.get("byte_fallback"):
-        warnings.warn(
-            "tokenizer.json has no byte fallback for WordPiece or with end_of_word: other "
-            "libraries will give other ids for any word that needs a byte piece",
-            stacklevel=2,
-        )
-    if ours.get("rare"):
-        warnings.warn(
-            "other libraries ignore restrict: they will give other ids for any word in which it "
-            f"splits one of the {len(ours['rare']):,} rare pieces",
-            stacklevel=2,
-        )
-    _write(path, json.dumps(file, ensure_ascii=False, indent=1).encode() + b"\n")
-
-
-def _write(path: str | os.PathLike[str], data: bytes) -> None:
-    if (descriptor := _descriptor(path)) is not None:
-        with _about(path), open(descriptor, "wb", closefd=False) as stream:
-            stream.write(data)
-        return
-    with _draft(path) as (draft, target):
-        with draft.open("wb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-
-
-def _descriptor(path: str | os.PathLike[str]) -> int | None:
-    """If a path names a stream that is open, return its number. The file behind it is not ours."""
-    file = Path(path)
-    if match := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", file.as_posix()):
-        return int(match[1])
-    if os.path.islink(file) and os.path.exists(file):
-        return _descriptor(file.parent / file.readlink())
-    return {"/dev/stdout": 1, "/dev/stderr": 2}.get(file.as_posix())
-
-
-@contextmanager
-def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
-    """Make an empty file beside the target, yield both, and remove the draft if it is left."""
-    with _about(path):
-        target = Path(os.path.realpath(path))
-        _require(target.is_file() or not target.exists(), "it is not a regular file")
-        _require(os.access(target, os.W_OK) or not target.exists(), "it is read-only")
-        draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
-        draft.touch(exist_ok=False)
-        try:
-            yield draft, target
-        finally:
-            draft.unlink(missing_ok=True)
-
-
-def _describe(tok: Tokenizer) -> _Json:
-    """Return the content of a tokenizer.json, as a copy that the caller may change."""
-    source, model = tok._pipeline.source, tok.model
-    header: _Json = {"version": "1.0", "truncation": None, "padding": None}
-    file = header | (json.loads(source) if source else _describe_components(tok))
-    file.update(header)  # a loaded file's truncation and padding were never applied
-    kind = next(kind for kind in (BPE, WordPiece, Unigram) if isinstance(model, kind))
-    file["model"]["type"] = kind.__name__
-    ours = file["model"].pop("tokenize_ref", None) or {}
-    ours["rare"] = sorted(model._rare) if isinstance(model, BPE) else []
-    if any(ours.values()):
-        file["model"]["tokenize_ref"] = ours
-    return file
-
-
-def _describe_components(tok: Tokenizer) -> _Json:
-    pipeline = tok._pipeline
-    pieces = pipeline.vocabulary.pieces
-    specials = {pieces[id]: id for id in sorted(pipeline.vocabulary.special_ids)}
-    before, after = pipeline.template
-    opening = [{"SpecialToken": {"id": pieces[id], "type_id": 0}} for id in before]
-    closing = [{"SpecialToken": {"id": pieces[id], "type_id": 0}} for id in after]
-    single = [*opening, {"Sequence": {"id": "A", "type_id": 0}}, *closing]
-    template = {
-        "type": "TemplateProcessing",
-        "single": single,
-        "pair": [*single, {"Sequence": {"id": "B", "type_id": 0}}, *closing],
-        "special_tokens": {n: {"id": n, "ids": [id], "tokens": [n]} for n, id in specials.items()},
-    }
-    decoders = [*map(_describe_stage, pipeline.decoder.rest), {"type": "Fuse"}]
-    if pipeline.decoder.leading:
-        decoders.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
-    if pipeline.decoder.trailing:
-        decoders.append(_TRIM_END)
-    return {
-        "added_tokens": [_describe_special(token, id) for token, id in specials.items()],
-        "normalizer": _sequence("normalizers", map(_describe_stage, pipeline.normalizers[1:])),
-        "pre_tokenizer": _sequence("pretokenizers", map(_describe_stage, pipeline.pre_tokenizers)),
-        "post_processor": template if before or after else None,
-        "decoder": _sequence("decoders", decoders),
-        "model": _describe_model(tok),
-    }
-
-
-def _describe_special(token: str, id: int) -> _Json:
-    return {"id": id, "content": token, **_ADDED_FLAGS, "special": True}
-
-
-def _sequence(key: str, components: Iterable[_Json]) -> _Json | None:
-    match list(components):
-        case []:
-            return None
-        case [only]:
-            return only
-        case several:
-            return {"type": "Sequence", key: several}
-
-
-def _describe_stage(stage: _Stage) -> _Json:
-    """Describe one of the stages that Part II makes. A file's own are saved as they were read."""
-    if isinstance(stage, Split):
-        behavior = stage.behavior.title().replace("_", "")
-        options = {"pattern": {"Regex": stage.pattern}, "behavior": behavior}
-        return {"type": "Split", **options, "invert": bool(stage.invert)}
-    if isinstance(stage, _Replace):
-        return {"type": "Replace", "pattern": {"Regex": stage.pattern}, "content": stage.new}
-    assert isinstance(stage, _Convert)
-    if stage.name == "ByteLevel":
-        return {"type": "ByteLevel", **dict.fromkeys(_BYTE_LEVEL_KEYS, False)}
-    return {"type": stage.name}
-
-
-def _describe_model(tok: Tokenizer) -> _Json:
-    model, vocabulary = tok.model, tok._pipeline.vocabulary
-    part: _Json = {"byte_fallback": bool(vocabulary.byte_ids)}
-    if isinstance(model, Unigram):
-        reserved_score = model._unknown_score + 10  # see `unknown_score`
-        vocab = [[piece, model.scores.get(piece, reserved_score)] for piece in tok.vocab]
-        if any(score != _as_they_read(score) for score in model.scores.values()):  # hand-made
-            part["tokenize_ref"] = {"exact_scores": True}
-        return {"type": "Unigram", "unk_id": vocabulary.unknown, **part, "vocab": vocab}
-    unknown = vocabulary.unknown
-    part["unk_token"] = None if unknown is None else vocabulary.pieces[unknown]
-    if vocabulary.byte_ids and (model._prefix or model._suffix):
-        part["tokenize_ref"] = {"byte_fallback": True, "boundary_byte": vocabulary.boundary_byte}
-    if isinstance(model, WordPiece):
-        part |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": 2**31 - 1}
-        return {"type": "WordPiece", **part, "vocab": dict(tok.vocab)}
-    part |= {"end_of_word_suffix": model._suffix or None, "ignore_merges": bool(model._whole_words)}
-    return {"type": "BPE", **part, "vocab": dict(tok.vocab), "merges": list(model.merges)}
-
-
-# 22. Extending ------------------------------------------------------------------------------------
-# `Tokenizer.extend` adds to the tokenizer's file and reads that back, so the result can be saved.
-
-
-def _with_specials(tok: Tokenizer, tokens: list[str]) -> Tokenizer:
-    _check_unmarked(tok.model, tokens)
-    for token in tokens:
-        is_free = token not in tok.vocab or tok.vocab[token] in tok._pipeline.vocabulary.special_ids
-        _require(is_free, f"{token!r} is a piece already, and cannot become a special token")
-    new = [token for token in tokens if token not in tok.vocab]
-    return _with_ids(tok, specials=new) if new else tok
-
-
-def _with_pieces(tok: Tokenizer, corpus: _Texts, size: int) -> Tokenizer:
-    pipeline, model = tok._pipeline, tok.model
-    if not isinstance(model, BPE):
-        raise TokenizerError("new_pieces applies only to BPE")
-    words: Counter[str] = Counter()
-    for text, count in _counted_texts(corpus):
-        for part in _run(pipeline.stages, _as_part(text), pipeline.vocabulary.special_ids):
-            if part.id is None:
-                words[part.text] += count
-    _require(words, "the corpus is empty: it has no words")
-
-    segment = model._avoiding(()).segment  # what `restrict` splits again is still merged first
-    spellings = {word: segment(word) for word in words}
-    lacking: Counter[str] = Counter()
-    for word, symbols in spellings.items():
-        for symbol in symbols:
-            if symbol not in tok.vocab:
-                lacking[symbol] += words[word]
-    pieces = sorted(lacking, key=lambda symbol: (-lacking[symbol], symbol))[:size]
-    alphabet = [*pipeline.vocabulary.ordinary, *pieces]
-    tally = _Tally(words, spellings.__getitem__, alphabet, model._prefix)
-    learned = _learn_merges(tally, partial(_may_learn, model, tok.vocab))
-    merges = [pair for pair, _ in islice(learned, min(size - len(pieces), sys.maxsize))]
-    pieces += [_join(model, pair) for pair in merges]
-    larger = _with_ids(tok, pieces=pieces, merges=merges)
-    _warn_if_short(larger, len(tok.vocab) + size, words, stacklevel=4)
-    return larger
-
-
-def _with_ids(
-    tok: Tokenizer,
-    specials: Sequence[str] = (),
-    pieces: Sequence[str] = (),
-    merges: Sequence[Pair] = (),
-) -> Tokenizer:
-    file = _describe(tok)
-    model = file["model"]
-    old = tok._pipeline.vocabulary.pieces
-    new_ids = {piece: id for id, piece in enumerate([*specials, *pieces], max(old) + 1)}
-    added = [_describe_special(token, new_ids[token]) for token in specials]
-    file["added_tokens"] = (file.get("added_tokens") or []) + added
-    if pieces or max(old) >= len(old):  # then added tokens keep their ids only in the model's vocab
-        model["vocab"] = {**tok.vocab, **new_ids}
-    if merges:
-        model["merges"] = [*map(_as_list, model["merges"]), *merges]
-    return tok._of(_load_json(json.dumps(file, ensure_ascii=False).encode()))
-
-
-# 23. Command line ---------------------------------------------------------------------------------
+# 24. The commands ---------------------------------------------------------------------------------
 
 
 def _main() -> int:
@@ -4554,7 +4592,7 @@ def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
 
 
-# 24. Explain --------------------------------------------------------------------------------------
+# 25. Explain --------------------------------------------------------------------------------------
 
 _Show = Callable[[str], str]
 
@@ -4609,46 +4647,36 @@ def _as_text(is_byte_level: bool, piece: str) -> str:
 
 
 def _explain_bpe(model: BPE, word: str, show: _Show) -> list[str]:
-    symbols = _symbols(model, word)
-    rows = [("start", " ".join(map(show, symbols)))]
-    while True:
-        keys = {pair: model._key(pair) for pair in pairwise(symbols)}
-        ranks = {pair: model._ranks[key] for pair, key in keys.items() if key in model._ranks}
-        places = merge_places(symbols, ranks)
-        if not places:
-            break
-        i = places[0]
-        pair = symbols[i], symbols[i + 1]
-        symbols[i : i + 2] = [_join(model, pair)]
-        rows.append((f"rank {ranks[pair]}", " ".join(map(show, symbols))))
-    if (pieces := model.segment(word)) != symbols:
-        reason = "split by restrict" if model._rare else "a piece as a whole"
-        rows.append((reason, " ".join(map(show, pieces))))
+    def add_row(label: str, symbols: Iterable[str]) -> None:
+        rows.append((label, " ".join(map(show, symbols))))
+
+    rows: list[tuple[str, str]] = []
+    add_row("start", model._marks.symbols(word))
+    merged = model._merge_by_heap(word, watch=lambda rank, now: add_row(f"rank {rank}", now))
+    pieces = model.segment(word)
+    if pieces != merged:
+        add_row("a piece as a whole" if pieces == [word] else "split by restrict", pieces)
     return _table(rows, 2).split("\n")
 
 
 def _explain_wordpiece(model: WordPiece, word: str, show: _Show) -> list[str]:
-    if model._limit and len(word) > model._limit[0]:
-        return [f"the file allows a word only {model._limit[0]} characters"]
+    if len(word) > model._longest_word:
+        return [f"the file allows a word only {model._longest_word} characters"]
     known = set(model.pieces)
     rows = []
     rest = word
-    for piece in segment_wordpiece(word, known) if model._prefix == "##" else model.segment(word):
+    for piece in model.segment(word):
         verdict = f"the longest match is {show(piece)}" if piece in known else "nothing matches"
         rows.append((f"at {show(rest)}", verdict))
-        rest = rest[len(piece if rest == word else piece.removeprefix(model._prefix)) :]
+        rest = rest[len(piece if rest == word else model._marks.strip(piece)) :]
     return _table(rows, 2).split("\n")
 
 
 def _explain_unigram(model: Unigram, word: str, show: _Show) -> list[str]:
     """Draw the lattice: each edge in a row, under its letters."""
-    scores = {}  # as the model adds them up, which for a file is not quite as `find_edges` does
-    for start, end, _ in find_edges(word, model.scores):
-        if word[start:end] in model.scores:
-            scores[start, end] = model._read_score(word[start:end])
-        else:
-            scores[start, end] = model._unknown_score
-    path = best_path(word, [(*span, score) for span, score in scores.items()])
+    edges = list(model._edges(word))
+    scores = {(start, end): score for start, end, score in edges}
+    path = best_path(word, edges)
     best = list(pairwise(accumulate(map(len, path), initial=0)))
     letters = [show(char) for char in word]
     rows = [("".join(letters), "score", "")]
@@ -4663,8 +4691,8 @@ def _explain_unigram(model: Unigram, word: str, show: _Show) -> list[str]:
 def _explain_fallback(pipeline: _Pipeline, word: str, show: _Show) -> list[str]:
     vocabulary, model = pipeline.vocabulary, pipeline.model
     stand_ins = defaultdict(list)
-    for id, start, end in vocabulary.look_up(model, word, model.segment(word)):
-        if id == vocabulary.unknown and isinstance(model, WordPiece):
+    for id, start, end in vocabulary.look_up(word, model.segment(word)):
+        if id == vocabulary.unknown and vocabulary.whole_unknown:
             return [f"so no match counts: the whole word falls back to {vocabulary.pieces[id]}"]
         if vocabulary.pieces[id] not in vocabulary.ordinary:
             stand_ins[start, end].append(vocabulary.pieces[id])
@@ -4675,7 +4703,7 @@ def _explain_fallback(pipeline: _Pipeline, word: str, show: _Show) -> list[str]:
     return lines
 
 
-# 25. The demo's last section ----------------------------------------------------------------------
+# 26. The demo's last section ----------------------------------------------------------------------
 
 
 def _demo() -> None:

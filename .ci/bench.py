@@ -16,7 +16,7 @@ import statistics
 import subprocess
 import sys
 import time
-from functools import cache, partial
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
@@ -36,6 +36,7 @@ from peers import (
     read,
     release,
     source_code,
+    tokenizers_1,
     train_hf,
 )
 
@@ -76,16 +77,6 @@ def race(title, contenders, runs=RUNS):
 def in_process(script, *arguments, python=sys.executable):
     """Run a script in a fresh interpreter, and return the number that it prints."""
     return float(subprocess.check_output([python, "-c", script, *map(str, arguments)]))
-
-
-@cache
-def tokenizers_1():
-    """Return the interpreter of an environment that holds `tokenizers` 1.0.0."""
-    python = Path(SCRATCH.name, "env", "bin", "python")
-    subprocess.run([sys.executable, "-m", "venv", python.parent.parent], check=True)
-    install = [python, "-m", "pip", "install", "-q", "tokenizers==1.0.0"]
-    subprocess.run(install, check=True, capture_output=True)
-    return python
 
 
 TIME_TOKENIZERS_1 = """
@@ -140,7 +131,7 @@ def encoding():
                 run = partial(
                     in_process, TIME_TOKENIZERS_1, path_of(name), file, python=tokenizers_1()
                 )
-                contenders["tokenizers 1.0.0"] = lambda run=run: [run]
+                contenders["tokenizers 1.0.1"] = lambda run=run: [run]
             race(f"encode {corpus}: {name}", contenders)
 
 
@@ -151,14 +142,13 @@ def awkward_files():
         contenders = {
             who: lambda load=load, docs=docs: each(load(), docs)
             for who, load in encoders(name).items()
-            if (who, name) != ("the release", "added")  # which would take many minutes
         }
         race(f"encode {corpus}: {name}", contenders)
 
 
 def spans():
-    def ours(name):
-        return each(tr.load(path_of(name)).tokenize, docs)
+    def ours(module, name):
+        return each(module.load(path_of(name)).tokenize, docs)
 
     def theirs(name):
         def tokenize(text):
@@ -170,7 +160,8 @@ def spans():
 
     docs = documents(read("text/english.txt"))
     for name in "gpt2", "bert-uncased", "t5":
-        contenders = {"ours": partial(ours, name), "tokenizers 0.23.3": partial(theirs, name)}
+        contenders = {who: partial(ours, module, name) for who, module in MODULES.items()}
+        contenders["tokenizers 0.23.3"] = partial(theirs, name)
         race(f"tokenize english: {name}", contenders)
 
 
@@ -189,9 +180,8 @@ def decoding():
 def loading():
     def cold(load):
         for module in MODULES.values():
-            for table in module._categories, module._compile, module._byte_alphabet:
-                table.cache_clear()
-        tr._shorthand.cache_clear()
+            for table in "_categories", "_compile", "_byte_alphabet", "_shorthand":
+                getattr(module, table).cache_clear()
         re.purge()
         gc.collect()
         start = time.perf_counter()

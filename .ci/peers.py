@@ -1,10 +1,11 @@
-"""Hold tokenize_ref against its last release and the libraries that are pinned in .ci/run.
+"""Hold tokenize_ref against its releases and the libraries that are pinned in .ci/run.
 
-    python .ci/peers.py [NAME...]
+    python .ci/peers.py [all | NAME...]
 
-NAME picks functions from CHECKS. Any mismatch is a failure. Text and vocabularies come from
-../shared/data, or from the folder in TOKENIZE_REF_DATA; those in HUB are downloaded from Hugging
-Face. The release is read from git history.
+With no argument it runs the USUAL checks, and with `all` the OTHERS too. Any mismatch is a failure.
+Text and vocabularies come from ../shared/data, or from the folder in TOKENIZE_REF_DATA. Without
+that folder, what needs it is left out and named. Those in HUB are downloaded from Hugging Face, and
+the releases are read from git history.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import importlib
 import inspect
 import io
 import json
+import multiprocessing
 import os
 import pickle
 import random
@@ -21,11 +23,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import unicodedata
 import warnings
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
 from unittest import mock
 
@@ -44,6 +48,7 @@ import tokenize_ref as tr
 os.environ.update(RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", TIKTOKEN_CACHE_DIR="")
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("TOKENIZE_REF_DATA", ROOT.parent / "shared" / "data"))
+CORPUS = (ROOT / "corpus.txt").read_text(encoding="utf-8")
 SCRATCH = tempfile.TemporaryDirectory()
 sys.path.append(SCRATCH.name)
 ALGORITHMS = "bpe", "wordpiece", "unigram"
@@ -57,16 +62,27 @@ HUB = {
     "whisper": "openai/whisper-tiny",
 }
 RANK_FILES = "cl100k_base", "o200k_base"
-RELEASE = "16a90ae"  # 1.0.0
+RELEASES = {"1.0.0": "16a90ae", "1.1.0": "dc616ac"}
+LAST_RELEASE = "1.1.0"  # results are compared with this one, and saved files with all
 warnings.filterwarnings("ignore", "other libraries ignore|some bytes have no id|the vocabulary has")
 warnings.filterwarnings("ignore", "tokenizer.json has no byte fallback")
 
 # Texts, vocabularies and peers --------------------------------------------------------------------
 
 
+class NoData(Exception):
+    pass
+
+
+def data():
+    if not DATA.is_dir():
+        raise NoData(f"there is no outside data in {DATA}")
+    return DATA
+
+
 @cache
 def read(name):
-    return (DATA / name).read_bytes().decode()
+    return (data() / name).read_bytes().decode()
 
 
 def lines(name):
@@ -100,12 +116,14 @@ def random_texts(count, extra=(), seed=0):
 
 @cache
 def texts():
-    udhr = [line for path in sorted(DATA.glob("udhr/*.txt")) for line in lines(path)]
-    prose = documents(read("text/english_heldout.txt"))[:60]
-    prose += lines("text/chinese.txt")[:30] + lines("text/japanese.txt")[:30]
+    prose = CORPUS.splitlines(keepends=True)
+    if DATA.is_dir():
+        prose += [line for path in sorted(DATA.glob("udhr/*.txt")) for line in lines(path)]
+        prose += documents(read("text/english_heldout.txt"))[:60]
+        prose += lines("text/chinese.txt")[:30] + lines("text/japanese.txt")[:30]
     prose += [char * n for char in "-.=_0a" for n in range(1, 30)]  # where Unigram has ties
     prose += ["<b> </b> <i>  </i>"]  # where Gemma has a piece across a space
-    return udhr + prose + documents(source_code())[:40] + random_texts(4000)
+    return prose + documents(source_code())[:40] + random_texts(4000)
 
 
 def like_gemma():
@@ -149,15 +167,26 @@ def path_of(name):
         return str(path)
     if name in HUB:
         return hf_hub_download(HUB[name], "tokenizer.json")
-    return str(DATA / "vocab" / (f"{name}.tiktoken" if name in RANK_FILES else f"{name}.json"))
+    return str(data() / "vocab" / (f"{name}.tiktoken" if name in RANK_FILES else f"{name}.json"))
 
 
 @cache
-def release():
-    """Import the released module under the name `released`."""
-    source = subprocess.check_output(["git", "show", f"{RELEASE}:tokenize_ref.py"], cwd=ROOT)
-    Path(SCRATCH.name, "released.py").write_bytes(source)
-    return importlib.import_module("released")
+def release(version=LAST_RELEASE):
+    commit = RELEASES[version]
+    source = subprocess.check_output(["git", "show", f"{commit}:tokenize_ref.py"], cwd=ROOT)
+    Path(SCRATCH.name, f"release_{commit}.py").write_bytes(source)
+    importlib.invalidate_caches()
+    return importlib.import_module(f"release_{commit}")
+
+
+@cache
+def tokenizers_1():
+    """Return the interpreter of an environment that holds `tokenizers` 1.0.1."""
+    python = Path(SCRATCH.name, "env", "bin", "python")
+    subprocess.run([sys.executable, "-m", "venv", python.parent.parent], check=True)
+    install = [python, "-m", "pip", "install", "-q", "--no-deps", "tokenizers==1.0.1"]
+    subprocess.run(install, check=True, capture_output=True)
+    return python
 
 
 def load_tiktoken(name):
@@ -292,7 +321,6 @@ def rank_files():
 
 
 def trained():
-    corpus = (ROOT / "corpus.txt").read_text(encoding="utf-8")
     plain = {"byte_fallback": False}
     bert = {"special_tokens": ["[CLS]", "[SEP]"], "template": "[CLS] $A [SEP]", "split": "bert"}
     settings = [
@@ -310,7 +338,7 @@ def trained():
     ]
     inputs = texts()[::5] + random_texts(500, ["<0x41>", "<unk>", "</w>", "a##b"], seed=2)
     for algorithm, options in settings:
-        tok = tr.train(corpus, algorithm, vocab_size=2000, **options)
+        tok = tr.train(CORPUS, algorithm, vocab_size=2000, **options)
         peer = hf.Tokenizer.from_file(saved(tok))
         yield (
             f"trained {algorithm}: {', '.join(options) or 'defaults'}"[:68],
@@ -328,12 +356,12 @@ def random_model(words, rng):
         return hf.models.Unigram([("<unk>", 0.0), *long_scores], unk_id=0)
     prefix = rng.choice(["", "##"]) if algorithm == "bpe" else "##"
     suffix = rng.choice(["", "</w>"]) if algorithm == "bpe" else ""
-    marks = tr.BPE([], end_of_word=suffix or None, _prefix=prefix)
-    alphabet = sorted({symbol for word in words for symbol in tr._symbols(marks, word)})
-    tally = tr._Tally(words, partial(tr._symbols, marks), alphabet, prefix)
+    marks = tr._Marks(prefix, suffix)
+    alphabet = sorted({symbol for word in words for symbol in marks.symbols(word)})
+    tally = tr._Tally(words, marks.symbols, alphabet, prefix)
     learned = tr._learn_merges(tally, partial(tr._may_learn, marks, ["<unk>"]))
     merges = [pair for pair, _ in islice(learned, rng.choice([5, 300]))]
-    pieces = dict.fromkeys(["<unk>", *alphabet, *(tr._join(marks, pair) for pair in merges)])
+    pieces = dict.fromkeys(["<unk>", *alphabet, *map(marks.join, merges)])
     vocab = {piece: id for id, piece in enumerate(pieces)}
     if algorithm == "wordpiece":
         return hf.models.WordPiece(vocab, unk_token="<unk>", max_input_chars_per_word=9)
@@ -489,7 +517,7 @@ def treebank():
 
 def quality():
     corpus, held_out = lines("text/english.txt"), read("text/english_heldout.txt")
-    files = sorted([*DATA.glob("text/*.txt"), *DATA.glob("udhr/*.txt")])
+    files = sorted([*data().glob("text/*.txt"), *data().glob("udhr/*.txt")])
     for algorithm, limit in zip(ALGORITHMS, (1.005, 1.015, 0.92), strict=True):
         tok, peer = tr.train(corpus, algorithm, vocab_size=8256), train_hf(algorithm, corpus)
         ours, theirs = len(tok.encode(held_out)), len(peer.encode(held_out).ids)
@@ -535,7 +563,7 @@ def languages():
 
 def scripts():
     rule = ["words", "script"]
-    files = sorted(DATA.glob("udhr/*.txt"))
+    files = sorted(data().glob("udhr/*.txt"))
     own = {file.stem: Counter(tr.count_words(read(file))) for file in files}
     cases = (
         (name, tr.count_words(list(words), split=rule), Counter(list(words)))
@@ -621,43 +649,42 @@ def part_one_recipe():
     exec(recipe("gpt2_ids"), names)
     gpt2_ids, peer = names["gpt2_ids"], hf.Tokenizer.from_file(path_of("gpt2"))
     yield "README: gpt2_ids, on llama.cpp's cases", llama_cpp_cases("gpt-2", gpt2_ids)
-    files = [DATA / "text/english_heldout.txt", *sorted(DATA.glob("udhr/*.txt"))]
+    files = [data() / "text/english_heldout.txt", *sorted(data().glob("udhr/*.txt"))]
     cases = ((file, gpt2_ids(read(file)), peer.encode(read(file)).ids) for file in files)
     yield "README: gpt2_ids, on a megabyte of English and 50 languages", cases
     cases = ((text, gpt2_ids(text), peer.encode(text).ids) for text in random_texts(2000))
     yield "README: gpt2_ids, on random text", cases
 
 
-def outcome(tok, text, sample=True):
+def outcome(tok, text):
     """All that a tokenizer makes of a text: ids, spans, a seeded sample, and the decoded text."""
-
-    def tokens(**options):
-        """The release let an end go back where one character became several words."""
-        found = tok.tokenize(text, **options)
-        ends = accumulate((token.end for token in found), max)
-        return [(*token[:3], end) for token, end in zip(found, ends, strict=True)]
-
     sampling = {"BPE": {"dropout": 0.2}, "Unigram": {"alpha": 0.3}}
-    kinds = [kind.__name__ for kind in type(tok.model).__mro__]
-    options = next((sampling[kind] for kind in kinds if sample and kind in sampling), {})
-    rng = random.Random(0)
+    options = sampling.get(type(tok.model).__name__, {}) | {"rng": random.Random(0)}
     ids = tok.encode(text)
-    samples = tok.encode(text, rng=rng, **options), tokens(rng=rng, **options)
+    samples = tok.encode(text, **options), tok.tokenize(text, **options)
     decoded = tok.decode(ids), tok.decode(ids[1:], skip_special_tokens=True)
-    return ids, tokens(allow_special=True), samples, decoded, tok.measure(text)
+    return ids, tok.tokenize(text, allow_special=True), samples, decoded, tok.measure(text)
 
 
-def against_release(tok, old, inputs, sample=True):
+def against_release(tok, old, inputs):
     yield "vocab", list(tok.vocab.items()), list(old.vocab.items())
     yield "pieces", tok.model.pieces, old.model.pieces
+    yield "file", Path(saved(tok)).read_bytes(), Path(saved(old, release())).read_bytes()
     for text in inputs:
-        yield text, outcome(tok, text, sample), outcome(old, text, sample)
+        yield text, outcome(tok, text), outcome(old, text)
+
+
+def saved_by(module, old, inputs):
+    tok = tr.load(saved(old, module))
+    yield "vocab", dict(tok.vocab), dict(old.vocab)
+    for text in inputs:
+        yield text, tok.encode(text, allow_special=True), old.encode(text, allow_special=True)
 
 
 def training_options():
-    """Yield each option of the release's `train` alone, and then seeded mixtures."""
-    shared = [{"split": rule} for rule in release()._RULES]
-    shared += [{"normalize": name} for name in release()._NORMALIZERS]
+    """Yield each option that every release's `train` has alone, and then seeded mixtures."""
+    shared = [{"split": rule} for rule in release("1.0.0")._RULES]
+    shared += [{"normalize": name} for name in release("1.0.0")._NORMALIZERS]
     shared += [{"byte_fallback": False}, {"coverage": 0.98}, {"split": ["bert", "digits", "han"]}]
     shared += [{"special_tokens": ["<s>", "<unk>", "th"], "template": "<s> $A th"}]
     own = {
@@ -679,66 +706,62 @@ def training_options():
             yield {"algorithm": algorithm} | first | second | rng.choice(own[algorithm] or shared)
 
 
+def trained_by(module, options):
+    """Return a tokenizer, restricted if it can be, and its steps; or None if that is refused."""
+    corpus, steps = CORPUS.splitlines(keepends=True), []
+    try:
+        tok = module.train(corpus, vocab_size=1700, progress=steps.append, **options)
+    except module.TokenizerError:
+        return None, "refused"
+    return tok.restrict(corpus, 3) if options["algorithm"] == "bpe" else tok, steps
+
+
 def released_training():
-    corpus = (ROOT / "corpus.txt").read_text(encoding="utf-8").splitlines(keepends=True)
     inputs = texts()[::200] + random_texts(60, ["<s>", "<unk>", "<0x41>", "</w>", "##"], seed=6)
 
-    def trained_by(module, options):
-        steps = []
-        if options.get("split") == "treebank":  # the rule has been corrected; compare the old one
-            options = options | {"split": module.Split(*release()._RULES["treebank"])}
-        try:
-            return module.train(corpus, vocab_size=1700, progress=steps.append, **options), steps
-        except module.TokenizerError:
-            return None, "refused"
-
-    def cases(options):
+    def results(options):
         tok, steps = trained_by(tr, options)
         old, old_steps = trained_by(release(), options)
         yield "steps", steps, old_steps
-        if not (tok and old):
-            return
-        if options["algorithm"] == "bpe":
-            tok, old = tok.restrict(corpus, 3), old.restrict(corpus, 3)
-        yield from against_release(tok, old, inputs)
-        yield from against_release(
-            tr.load(saved(old, release())), release().load(saved(old, release())), inputs
-        )
-        yield "file", Path(saved(tok)).read_bytes(), Path(saved(old, release())).read_bytes()
+        if tok and old:
+            yield from against_release(tok, old, inputs)
+            yield from saved_by(release(), old, inputs)
+            larger = (each.extend(special_tokens=["<new>"]) for each in (tok, old))
+            yield from against_release(*larger, ["a <new> b"])
 
-    def labelled():
+    def first_files(options):
+        old, _ = trained_by(release("1.0.0"), options)
+        return saved_by(release("1.0.0"), old, inputs) if old else []
+
+    def labelled(cases):
         for options in training_options():
             for subject, ours, theirs in cases(options):
                 yield (options, subject), ours, theirs
 
-    yield "release: training, and the files that it saves", labelled()
+    yield f"{LAST_RELEASE}: training, and the files that it saves", labelled(results)
+    yield "1.0.0: the files that it trains and saves", labelled(first_files)
 
 
 def released_files():
-    names = [name for name in HUB if name != "whisper"]  # which the release refuses
-    for name in [*names, "falcon", "phi3", "metaspace-first", *RANK_FILES]:
-        tok, old = tr.load(path_of(name)), release().load(path_of(name))
-        inputs = texts()[::12] + random_texts(300, ["<s>", "[SEP]", "<|endoftext|>"], seed=7)
-        yield f"release: {name}", against_release(tok, old, inputs)
-        again = tr.load(saved(old, release()))
-        cases = ((text, again.encode(text), old.encode(text)) for text in inputs)
-        yield f"release: {name}, as it saves it", cases
-
     def cases():
         for path, inputs in random_pipelines():
-            tok = tr.load(path)
-            old = release().load(path)
-            # Where a merge crosses into ▁, the release ran dropout on the whole text, not on words.
-            crosses = isinstance(tok.model, tr.BPE) and any(
-                re.search("[^▁]▁", left + right) for left, right in tok.model.merges
-            )
-            yield from against_release(tok, old, inputs, sample=not crosses)
+            yield from against_release(tr.load(path), release().load(path), inputs)
 
-    yield "release: random pipelines", cases()
+    yield f"{LAST_RELEASE}: random pipelines", cases()
+    inputs = texts()[::12] + random_texts(300, ["<s>", "[SEP]", "<|endoftext|>"], seed=7)
+    for name in [*HUB, "falcon", "phi3", "gemma", "metaspace-first", *RANK_FILES]:
+        tok, old = tr.load(path_of(name)), release().load(path_of(name))
+        yield f"{LAST_RELEASE}: {name}", against_release(tok, old, inputs)
+        for version in RELEASES:
+            if (version, name) != ("1.0.0", "whisper"):  # which it refuses
+                cases = saved_by(
+                    release(version), release(version).load(path_of(name)), inputs[::4]
+                )
+                yield f"{version}: {name}, as it saves it", cases
 
 
 def released_commands():
-    english, kannada = DATA / "udhr/eng.txt", DATA / "udhr/kan.txt"
+    english, kannada = data() / "udhr/eng.txt", data() / "udhr/kan.txt"
     both = f"{english} {kannada}"
     commands = [
         f"train {both} -o bpe --vocab-size 900 --temperature 5 --keep-marks",
@@ -767,29 +790,57 @@ def released_commands():
                 files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
                 yield done.returncode, done.stdout, bool(done.stderr), files
 
-    yield "release: commands", zip(commands, results(tr), results(release()), strict=True)
+    yield f"{LAST_RELEASE}: commands", zip(commands, results(tr), results(release()), strict=True)
 
 
-CHECKS = [published, rank_files, trained, components, llama_cpp, subword_nmt, known_answers]
-CHECKS += [treebank, quality, languages, scripts, extended, recipes, part_one_recipe]
-CHECKS += [released_training, released_files, released_commands]
+USUAL = [published, released_files, released_training, rank_files, released_commands]
+USUAL += [part_one_recipe, llama_cpp, known_answers]
+OTHERS = [
+    quality,
+    extended,
+    components,
+    trained,
+    languages,
+    recipes,
+    subword_nmt,
+    treebank,
+    scripts,
+]
+
+
+def report(check):
+    """Run a check. Return the lines of its report, whether it failed, and what it left out."""
+    output, failed, start = [], False, time.perf_counter()
+    try:
+        for title, cases in check():
+            cases = list(cases)
+            wrong = [case for case in cases if case[1] != case[2]]
+            output.append(f"{title:68}{len(cases):8,}{len(wrong):12,}")
+            for case in sorted(wrong, key=lambda case: len(repr(case)))[:3]:
+                output.append(
+                    "    input {!a:.300}\n    ours {!a:.300}\n    theirs {!a:.300}".format(*case)
+                )
+            failed |= bool(wrong) or not cases
+    except NoData:
+        return output, failed, f"the rest of {check.__name__}" if output else check.__name__
+    return [*output, f"({check.__name__}: {time.perf_counter() - start:.0f} s)"], failed, None
 
 
 def compare(checks):
-    print(f"{'comparison':68}{'cases':>8}{'mismatches':>12}")
-    failed = False
-    for check in checks:
-        for title, cases in check():
-            count, wrong = 0, []
-            for case in cases:
-                count += 1
-                if case[1] != case[2]:
-                    wrong.append(case)
-            print(f"{title:68}{count:8,}{len(wrong):12,}", flush=True)
-            for case in sorted(wrong, key=lambda case: len(repr(case)))[:3]:
-                print("    input {!a:.300}\n    ours {!a:.300}\n    theirs {!a:.300}".format(*case))
-            failed |= bool(wrong) or not count
-    return failed
+    """Run two checks at a time, each process with a scratch folder of its own."""
+    print(f"{'comparison':68}{'cases':>8}{'mismatches':>12}", flush=True)
+    failures, left_out = [], []
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        for check, (output, failed, omission) in zip(checks, pool.map(report, checks), strict=True):
+            print(*output, sep="\n", flush=True)
+            if failed:
+                failures.append(check.__name__)
+            if omission:
+                left_out.append(omission)
+    if not DATA.is_dir():
+        print(f"There is no outside data in {DATA}, so the texts were corpus.txt and made ones.")
+        print(f"Left out: {', '.join(left_out) or 'no other check'}.")
+    return f"Mismatches in {', '.join(failures)}" if failures else 0
 
 
 def chosen(functions, names):
@@ -801,4 +852,5 @@ def chosen(functions, names):
 
 
 if __name__ == "__main__":
-    sys.exit(compare(chosen(CHECKS, sys.argv[1:])))
+    names = [] if sys.argv[1:] == ["all"] else sys.argv[1:] or [check.__name__ for check in USUAL]
+    sys.exit(compare(chosen(USUAL + OTHERS, names)))
