@@ -1804,7 +1804,7 @@ def test_merges_that_make_one_piece_of_a_rank_file_go_by_the_rank_of_their_left_
 @each(
     "parts, cause",
     [
-        ({"version": "2.0"}, "version"),
+        ({"version": "3.0", "newer": 1}, "its version is '3.0'"),
         ({"surprise": 1}, "surprise"),
         ({"model": part("WordLevel", vocab={})}, "WordLevel"),
         ({"model": bpe("ab", ["a c"])}, "'a' and 'c'"),
@@ -1853,7 +1853,7 @@ def test_an_unsupported_part_is_refused_by_name(load, parts, cause):
 @each(
     "data, cause",
     [(None, "No such file"), (b" ", "empty"), (b'{"model": {', "JSON"), (b"\x80\0\xff", "JSON")]
-    + [(b"[" * 10**5, "nested"), (b"[1]", "not a tokenizer.json"), (b"0" * 10**6, "larger than")],
+    + [(b"[" * 10**5, "nested"), (b"[1]", "not a JSON object"), (b"0" * 10**6, "larger than")],
     ids=lambda value: repr(value)[:20],
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, monkeypatch, data, cause):
@@ -1866,13 +1866,303 @@ def test_a_bad_file_is_refused_by_name(tmp_path, monkeypatch, data, cause):
 
 @each(
     "data",
-    [b'{"a": 0, "model": 1}', b"[PAD]\n[UNK]\n", b"#version: 0.2\na b\n", b"\n\x0e\n\x05<pad>\x15"]
+    [b'{"a": 0, "model": 1}', b"[PAD]\n[UNK]\n", b"#version: 0.2\na b\n"]
     + [b'{"model_max_length": 1024}', b"a 1\n"],
 )
 def test_a_models_other_files_are_refused_with_the_way_to_one_that_loads(tmp_path, data):
     (tmp_path / "other").write_bytes(data)
-    with refused("Only tokenizer.json and tiktoken's.*save_pretrained"):
+    with refused("What loads is a tokenizer.json.*save_pretrained"):
         tr.load(tmp_path / "other")
+
+
+# Other formats ------------------------------------------------------------------------------------
+
+
+def works_like_any_other(tok, folder, texts):
+    assert_same(tok, reloaded(tok, folder), texts)
+    assert json.loads((folder / "saved.json").read_bytes())["version"] == "1.0"
+    assert_same(tok, pickle.loads(pickle.dumps(tok)), texts)
+    larger = tok.extend(special_tokens=["<new>"])
+    assert larger.vocab == {**tok.vocab, "<new>": len(tok.vocab)}
+    assert list(map(larger.encode, texts)) == list(map(tok.encode, texts))
+
+
+def regex(pattern, syntax="fancy_regex"):
+    return part("Split", pattern={"Regex": {"pattern": pattern, "syntax": syntax}})
+
+
+def metaspace(prepend="always", spaces="only_space"):
+    return part("Metaspace", replacement="▁", prepend=prepend, whitespace_match=spaces)
+
+
+AT_MARKS = part("Split", pattern={"String": "▁"}, behavior="MergedWithNext", invert=False)
+
+
+@each(
+    "piece_normalizer, pre_tokenizer, byte_level, text, expected",
+    [
+        (metaspace(), AT_MARKS, False, "a  b\tc", "▁a|▁|▁b\tc"),
+        (metaspace("never"), None, False, "a b", "a▁b"),
+        (metaspace("first"), AT_MARKS, False, "a<x>b", "▁a|<x>|b"),
+        (metaspace(spaces="any_unicode"), AT_MARKS, False, " a \t b\n", "▁a|▁b"),
+        (part("PrefixSpace"), regex(r" ?\p{L}+"), True, "é1<x>é", "ĠÃ©|1|<x>|ĠÃ©"),
+        (None, regex(r"[$^]|\\w|\p{N}{2}"), False, "123$\\w", "12|3|$|\\w"),
+        (None, regex(r"\d{2}+", "oniguruma"), False, "12345", "1234|5"),
+    ],
+)
+def test_version_2_has_its_own_way_to_say_each_stage(
+    load, tmp_path, piece_normalizer, pre_tokenizer, byte_level, text, expected
+):
+    vocab = dict.fromkeys([*expected.split("|"), *"ĠÃ©"])
+    tok = load(
+        version="2.0",
+        role_to_token={"eos_token": "<x>"},
+        added_tokens=[added("<x>", control=False)],
+        piece_normalizer=piece_normalizer,
+        pre_tokenizer=pre_tokenizer,
+        model=bpe(vocab, ignore_merges=True, byte_level=byte_level),
+    )
+    if byte_level:
+        assert tok.decode(tok.encode(text)) == " é1<x> é"
+    assert pieces(tok, text) == expected.split("|")
+    works_like_any_other(tok, tmp_path, [text])
+
+
+def test_a_template_of_version_2_lists_ids_and_a_word_may_have_any_length(load, tmp_path):
+    single = [{"ids": [2, 2]}, {"seq": "A"}]
+    template = part("TemplateProcessing", single=single, pair=[*single, {"seq": "B", "type_id": 1}])
+    vocab = {"a": 0, "##a": 1, "?": 2}
+    model = part("WordPiece", vocab=vocab, unk_token="?", max_input_chars_per_word=None)
+    tok = load(version="2.0", post_processor=template, model=model)
+    assert tok.encode("a" * 101) == [2, 2, 0] + [1] * 100
+    works_like_any_other(tok, tmp_path, ["aa"])
+    pair = json.loads((tmp_path / "saved.json").read_bytes())["post_processor"]["pair"]
+    assert pair[-1] == {"Sequence": {"id": "B", "type_id": 1}}
+
+
+@each(
+    "parts, cause",
+    [
+        ({"pre_tokenizer": regex(pattern)}, "fancy_regex")
+        for pattern in r"\w [\W] a\b \<a ^a a$ a{1,3}+ a{2}? a{,2} [a-z--b]".split()
+    ]
+    + [
+        ({"pre_tokenizer": regex("a", "perl")}, "syntax 'perl'"),
+        ({"piece_normalizer": part("Suffix")}, "piece_normalizer.*Suffix"),
+        ({"piece_normalizer": metaspace("odd")}, "odd"),
+        ({"piece_normalizer": metaspace(spaces="any_unicode")}, "whitespace_match"),
+        ({"piece_normalizer": metaspace("first"), "normalizer": part("Nmt")}, "'first' after Nmt"),
+        ({"post_processor": part("TemplateProcessing", single=[7], pair=[])}, "object, not 7"),
+        ({"post_processor": part("TemplateProcessing", single=[], pair=[])}, "text once"),
+        ({"model": bpe("a", byte_level="no")}, "byte_level"),
+        ({"newer": 1}, "newer"),
+    ],
+)
+def test_what_version_1_cannot_say_is_refused_by_name(load, parts, cause):
+    with refused(cause):
+        load(version="2.0", **parts)
+
+
+def message(*fields):
+    """Write a protocol buffer of (number, value) fields."""
+
+    def integer(n):
+        return bytes([n]) if n < 128 else bytes([n % 128 + 128]) + integer(n // 128)
+
+    data = b""
+    for number, value in fields:
+        if isinstance(value, int):
+            data += integer(8 * number) + integer(value)
+        elif isinstance(value, float):
+            data += integer(8 * number + 5) + struct.pack("<f", value)
+        else:
+            value = value.encode() if isinstance(value, str) else value
+            data += integer(8 * number + 2) + integer(len(value)) + value
+    return data
+
+
+def sentencepiece(trainer=(), spec=(), more=(), last=()):
+    """A tiny .model, in which each piece scores less than the one before."""
+    kinds = [("<unk>", 2), ("<s>", 3), *((p, 1) for p in "bc ab ▁ab ▁ a b c".split()), *more]
+    listed = [message((1, p), (2, -float(id)), (3, kind)) for id, (p, kind) in enumerate(kinds)]
+    table = base64.b64decode(charsmap({"A": "a", "\t": " ", "\1": ""}))
+    settings = (2, message(*trainer)), (3, message((2, table), *spec))
+    return message(*((1, piece) for piece in listed), *settings, *last)
+
+
+IS_BPE = [(3, 2)]
+WITH_BYTES = {"trainer": [(35, 1)], "more": [(piece, 6) for piece in tr.BYTE_PIECES]}
+
+
+@pytest.fixture
+def load_model(tmp_path):
+    def load_model(data):
+        (tmp_path / "tiny.model").write_bytes(data)
+        return tr.load(tmp_path / "tiny.model")
+
+    return load_model
+
+
+@each(
+    "options, text, expected, decoded",
+    [
+        ({}, " Abc\t\1 b ", "▁ab c ▁ b", "abc b"),
+        ({"trainer": IS_BPE}, "abc ab", "▁ a bc ▁ab", "abc ab"),
+        ({}, "xya<s>", "▁ <unk> a <unk>", " ⁇ a ⁇ "),
+        ({"trainer": [*IS_BPE, (44, "?")]}, "xya", "▁ <unk> a", "?a"),
+        (WITH_BYTES, "é", "▁ <0xC3> <0xA9>", "é"),
+        ({"spec": [(3, 0)]}, " ab ab", "ab ▁ab", "ab ab"),
+        ({"spec": [(4, 0)]}, " a  ", "▁ ▁ a ▁ ▁", " a  "),
+        ({"spec": [(3, 0), (4, 0)]}, " ab", "▁ab", " ab"),
+        ({"more": [("c▁", 1)]}, "c c", "▁ c▁ c", "c c"),
+        ({}, " \1 ", "", ""),
+    ],
+)
+def test_a_sentencepiece_model_follows_its_settings(
+    load_model, tmp_path, options, text, expected, decoded
+):
+    tok = load_model(sentencepiece(**options))
+    assert tok.encode(text) == [tok.vocab[piece] for piece in expected.split()]
+    assert tok.decode([1, *tok.encode(text)], skip_special_tokens=True) == decoded
+    assert tok.encode("<s>", allow_special=True) == [1]
+    works_like_any_other(tok, tmp_path, [text])
+
+
+@each("trainer, sampling", [([], {}), (IS_BPE, {"dropout": 1})], ids=["unigram", "bpe"])
+def test_a_user_defined_piece_always_matches_and_leaves_the_spaces_alone(
+    load_model, tmp_path, trainer, sampling
+):
+    tok = load_model(sentencepiece(trainer, more=[("<A", 4), ("<A>", 4), ("ca", 4)]))
+    assert pieces(tok, "<A>", **sampling) == ["▁", "<A>"]
+    assert pieces(tok, "A <A> a<Ab", **sampling) == "▁ a ▁ <A> ▁ a <A b".split()
+    assert pieces(tok, "cab") == ["▁", "ca", "b"]
+    works_like_any_other(tok, tmp_path, ["a <A>b"])
+
+
+def test_a_sentencepiece_bpe_can_learn_more(load_model):
+    larger = load_model(sentencepiece(IS_BPE)).extend("abc abc", new_pieces=1)
+    assert pieces(larger, "abc") == ["▁", "abc"] and larger.vocab["abc"] == 9
+
+
+@each(
+    "options, cause",
+    [
+        ({"trainer": [(3, 3)]}, "word and character models"),
+        ({"trainer": [(24, 1)]}, "suffix"),
+        ({"trainer": [(35, 1)]}, "byte pieces"),
+        ({"spec": [(5, 0)]}, "escape_whitespaces"),
+        ({"spec": [(2, b"\1")]}, "table is damaged"),
+        ({"last": [(5, message((2, "table")))]}, "denormalizer"),
+        ({"more": [("a", 1)]}, "twice"),
+        ({"more": [("?", 2)]}, "one unknown piece"),
+        ({"more": [("x", 5)]}, "unused"),
+        ({"more": [(b"\xff", 1)]}, "not UTF-8"),
+        ({"more": [("x" * 10_001, 1)]}, "10,000 characters"),
+    ],
+)
+def test_a_sentencepiece_model_that_is_not_supported_names_the_cause(load_model, options, cause):
+    with refused(f"tiny.model: .*{cause}"):
+        load_model(sentencepiece(**options))
+
+
+def test_a_sentencepiece_model_that_is_cut_off_says_so(load_model):
+    data = sentencepiece()
+    for size in [*range(10, 200), *Random(0).sample(range(200, len(data)), 50), len(data) - 1]:
+        with refused("cut off"):
+            load_model(data[:size])
+
+
+@each("trainer", [[], IS_BPE], ids=["unigram", "bpe"])
+def test_a_changed_byte_in_a_sentencepiece_model_gives_no_other_error(load_model, trainer):
+    outcomes = Counter()
+    for rng in map(Random, range(300)):
+        data = bytearray(sentencepiece(trainer, more=[("<A>", 4)]))
+        data[rng.randrange(rng.choice([170, 170, len(data)]))] = rng.randrange(256)
+        try:
+            tok = load_model(data)
+            assert [token.id for token in tok.tokenize("Abc <A>")] == tok.encode("Abc <A>")
+            outcomes["loaded"] += 1
+        except tr.TokenizerError:
+            outcomes["refused"] += 1
+    assert min(outcomes["loaded"], outcomes["refused"]) > 50
+
+
+def test_a_folder_never_stands_for_its_sentencepiece_model(tmp_path):
+    (tmp_path / "source.spm").write_bytes(sentencepiece())
+    with refused("source.spm by its own path.*renumber"):
+        tr.load(tmp_path)
+
+
+BERT = "[PAD] [unused3] [UNK] [CLS] [SEP] [MASK] uber über Über ##s , 中 ##中".replace(" ", "\n")
+
+
+@pytest.fixture
+def load_bert(tmp_path):
+    def load_bert(config, vocab=BERT, **files):
+        (tmp_path / "vocab.txt").write_bytes(vocab if isinstance(vocab, bytes) else vocab.encode())
+        for name, content in {"tokenizer_config": config, **files}.items():
+            if content is not None:
+                (tmp_path / f"{name}.json").write_text(json.dumps(content))
+        return tr.load(tmp_path / "vocab.txt")
+
+    return load_bert
+
+
+@each(
+    "config, expected",
+    [
+        ({}, "uber ##s , 中 中"),
+        ({"do_lower_case": False, "tokenizer_class": "DistilBertTokenizer"}, "Über ##s , 中 中"),
+        ({"strip_accents": False, "unk_token": {"content": "[UNK]"}}, "über ##s , 中 中"),
+        ({"tokenize_chinese_chars": False, "never_split": None}, "uber ##s , 中 ##中"),
+        ({"added_tokens_decoder": {"2": {"content": "[UNK]"}}}, "uber ##s , 中 中"),
+    ],
+)
+def test_a_vocab_txt_follows_the_configuration_beside_it(load_bert, tmp_path, config, expected):
+    tok = load_bert({"do_lower_case": True} | config)
+    assert pieces(tok, "Übers,中中") == ["[CLS]", *expected.split(), "[SEP]"]
+    assert tok.encode("x[MASK]", allow_special=True) == [3, 2, 5, 4]
+    assert tok.decode([3, 6, 9, 10, 4], skip_special_tokens=True) == "ubers,"
+    assert_same(tok, tr.load(tmp_path), ["Übers"])
+    works_like_any_other(tok, tmp_path, ["Übers,中中"])
+
+
+def test_a_vocab_txt_has_the_same_ids_however_it_was_saved(load_bert):
+    clean = load_bert({"do_lower_case": True}, BERT + "\na\u2028\x85b").vocab
+    assert clean["a\u2028\x85b"] == 13
+    for end in "\r\n", "\r", " \n":
+        saved = "\ufeff" + (BERT + "\na\u2028\x85b\n\n").replace("\n", end)
+        assert load_bert({"do_lower_case": True}, saved).vocab == clean
+
+
+@each(
+    "config, others, cause",
+    [
+        (None, {}, "needs a tokenizer_config.json"),
+        ({"do_lower_case": None}, {}, "do_lower_case"),
+        ({"tokenizer_class": "MPNetTokenizer"}, {}, "MPNetTokenizer"),
+        ({"word_tokenizer_type": "mecab"}, {}, "mecab"),
+        ({"do_basic_tokenize": False}, {}, "do_basic_tokenize"),
+        ({"strip_accents": "no"}, {}, "strip_accents"),
+        ({"never_split": ["a-b"]}, {}, "a-b.*lost"),
+        ({"cls_token": "<s>"}, {}, "<s>.*lost"),
+        ({"added_tokens_decoder": {"13": {"content": "<e>"}}}, {}, "<e>.*lost"),
+        ({}, {"special_tokens_map": {"additional_special_tokens": ["<e>"]}}, "<e>.*lost"),
+        ({}, {"added_tokens": {"<e>": 13}}, "<e>.*lost"),
+        ({}, {"added_tokens": [1]}, "added_tokens.json: it is not a JSON object"),
+        ({}, {"vocab": BERT[:25]}, r"no \[CLS\], so it is cut off"),
+        ({}, {"vocab": BERT.encode("utf-16")}, "not UTF-8"),
+    ],
+)
+def test_a_vocab_txt_is_refused_where_it_would_give_other_ids(load_bert, config, others, cause):
+    with refused(f"vocab.txt: .*{cause}"):
+        load_bert(None if config is None else {"do_lower_case": True} | config, **others)
+
+
+@each("name", ["vocab.txt", "spiece.model"])
+def test_a_tokenizer_json_loads_under_any_name(tmp_path, name):
+    tr.save(trained("bpe"), tmp_path / name)
+    assert tr.load(tmp_path / name).vocab == trained("bpe").vocab
 
 
 # Saving -------------------------------------------------------------------------------------------

@@ -1399,9 +1399,7 @@ class BPE:
         ranks = self._ranks
         if not self._by_piece:
             return tuple(sorted(ranks, key=ranks.__getitem__))
-        # List every way to make a piece from two others.
-        cuts = ((piece[:i], piece[i:]) for piece in ranks for i in range(len(piece)))
-        pairs = [(left, right) for left, right in cuts if left in ranks and right in ranks]
+        pairs = _all_merges(ranks)
         return tuple(sorted(pairs, key=lambda pair: (ranks[pair[0] + pair[1]], ranks[pair[0]])))
 
     @cached_property
@@ -1422,6 +1420,7 @@ class BPE:
         """Return the pieces of `segment_bpe`, or with `dropout` those of `sample_bpe`."""
         if dropout:
             dropout = _number("dropout", dropout, 0, 1)
+        if dropout and not self._has_no_merge(word):
             pieces = self._merge_by_heap(word, dropout, _generator(rng))
         elif word in self._whole_words:
             pieces = [word]
@@ -1430,6 +1429,11 @@ class BPE:
         else:
             pieces = self._merge_by_list(word)
         return self._split_rare(pieces) if self._rare else pieces
+
+    def _has_no_merge(self, word: str) -> bool:
+        """Is this a whole word with no merge to drop, as SentencePiece's user-defined ones are?"""
+        is_plain = not (self._by_piece or any(self._marks))
+        return is_plain and word in self._whole_words and word not in self._halves
 
     def _merge_by_list(self, word: str) -> list[str]:
         """Equals `segment_bpe`, because ranks[i] is always the rank of symbols i and i + 1."""
@@ -1685,6 +1689,12 @@ class Unigram:
 
 
 _Model = BPE | WordPiece | Unigram
+
+
+def _all_merges(pieces: Collection[str]) -> list[Pair]:
+    """List every way to make one of the pieces from two others."""
+    cuts = ((piece[:i], piece[i:]) for piece in pieces for i in range(len(piece)))
+    return [(left, right) for left, right in cuts if left in pieces and right in pieces]
 
 
 def _plain(model: _Model, names: Container[str]) -> _Model:
@@ -1980,49 +1990,87 @@ def _split_all(splits: Iterable[Split], texts: Iterable[str]) -> Iterable[str]:
 _LARGEST_FILE = 256 * 2**20  # real files are up to a few tens of megabytes
 _MOST_STAGES = 100
 _WHAT_LOADS = (
-    "Only tokenizer.json and tiktoken's cl100k_base and o200k_base load. Most models publish a "
-    "tokenizer.json beside their other files. If not, transformers writes one with "
+    "What loads is a tokenizer.json, SentencePiece's .model, BERT's vocab.txt, and tiktoken's "
+    "cl100k_base and o200k_base. For most other models, transformers writes a tokenizer.json with "
     "AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)"
 )
 
 
 def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
-    """Read a tokenizer.json, or tiktoken's cl100k_base or o200k_base, of at most 256 MiB.
+    """Read a tokenizer from a file of at most 256 MiB, which may come from importlib.resources.
 
-    `path` may be a folder with a tokenizer.json in it, or come from importlib.resources. The
-    file's padding, truncation and template for pairs of texts are not applied, and a key that
+        tokenizer.json   version 1.0 or 2.0; or the folder that has it
+        .model           SentencePiece's Unigram or BPE. Its control pieces are special tokens, its
+                         unknown token decodes as " ⁇ ", and it has no template
+        vocab.txt        BERT's, with its tokenizer_config.json beside it; or their folder
+        .tiktoken        cl100k_base or o200k_base
+
+    The file's padding, truncation and template for pairs of texts are not applied, and a key that
     Hugging Face ignores gets a warning. These are errors: the WordLevel model, the UnicodeScripts
     pre-tokenizer, the CTC decoder, a stored dropout, BPE's byte fallback beside a subword prefix
     or suffix, decoders other than Strip once pieces are fused, and what `Split` does not allow.
+    So are SentencePiece's unused pieces, its denormalizer, and whitespace as a suffix.
+
+    SentencePiece differs in three corners. It adds scores in 32 bits, so it can settle a tie, as in
+    "-------", another way. It never joins an accent to the end of a user-defined piece. And if it
+    removes extra whitespace, its decoding drops every ▁ piece at the start, and not just one.
     """
-    file = Path(path) if isinstance(path, str | os.PathLike) else path
+    file: Any = Path(path) if isinstance(path, str | os.PathLike) else path
     _require(hasattr(file, "open"), f"load needs a path, not {type(path).__name__}")
     with _about(path):
         if hasattr(file, "is_dir") and file.is_dir():
-            file = file / "tokenizer.json"
-            _require(file.is_file(), f"it has no tokenizer.json. {_WHAT_LOADS}")
-        with file.open("rb") as stream:
-            data = stream.read(_LARGEST_FILE + 1).removeprefix(codecs.BOM_UTF8)
-        _require(len(data) <= _LARGEST_FILE, "it is larger than the limit of 256 MiB")
-        _require(data.strip(), "it is empty")
-        if re.match(rb"[A-Za-z0-9+/=]+ \d+\s", data):
+            file = _file_in(file)
+        data = _read(file)
+        if re.match(rb"[A-Za-z0-9+/=]+ \d+\s", data):  # a piece in base64, and its rank
             return Tokenizer._of(_load_tiktoken(data))
-        description = _read_json(data)
+        if re.match(rb"(?s)\n..?\n.{,200}[\x15\x18]", data):  # a first piece, and its score or kind
+            description = _from_sentencepiece(data)
+        elif str(file).endswith("vocab.txt") and not re.match(rb"\s*\{", data):
+            _require(hasattr(file, "parent"), "a vocab.txt needs the files of its folder")
+            description = _from_bert(data, file.parent)
+        else:
+            description = _from_json(data)
         _check_stages(description)
         return Tokenizer._of(_build(description))
 
 
-def _read_json(data: bytes) -> _Json:
+def _file_in(folder: "Traversable") -> "Traversable":
+    for name in "tokenizer.json", "vocab.txt":
+        if (folder / name).is_file():
+            return folder / name
+    names = sorted(file.name for file in folder.iterdir() if file.name.endswith((".model", ".spm")))
+    advice = (
+        f"You can load {' or '.join(names)} by its own path, but some models, such as XLM-R, NLLB "
+        "and Marian, renumber that file's ids"
+    )
+    raise TokenizerError(f"it has no tokenizer.json. {advice if names else _WHAT_LOADS}")
+
+
+def _read(file: "Traversable") -> bytes:
+    with file.open("rb") as stream:
+        data = stream.read(_LARGEST_FILE + 1).removeprefix(codecs.BOM_UTF8)
+    _require(len(data) <= _LARGEST_FILE, "it is larger than the limit of 256 MiB")
+    _require(data.strip(), "it is empty")
+    return data
+
+
+def _parse_json(data: bytes, advice: str = "") -> _Json:
     try:
         file = json.loads(data)
     except ValueError as error:
-        raise TokenizerError(f"it is not whole, valid JSON ({error}). {_WHAT_LOADS}") from None
-    has_model = isinstance(file, dict) and isinstance(file.get("model"), dict)
-    _require(has_model, f"it is not a tokenizer.json. {_WHAT_LOADS}")
+        raise TokenizerError(f"it is not whole, valid JSON ({error}){advice}") from None
+    _require(isinstance(file, dict), f"it is not a JSON object{advice}")
     _checked_text(json.dumps(file | {"model": None}, ensure_ascii=False))
-    version = file.get("version")
-    _require(version in (None, "1.0"), f"unsupported version {reprlib.repr(version)}")
     return dict(file)
+
+
+def _from_json(data: bytes) -> _Json:
+    file = _parse_json(data, f". {_WHAT_LOADS}")
+    _require(isinstance(file.get("model"), dict), f"it is not a tokenizer.json. {_WHAT_LOADS}")
+    version = file.get("version")
+    known = version in (None, "1.0", "2.0")
+    _require(known, f"its version is {reprlib.repr(version)}, and only 1.0 and 2.0 are supported")
+    return _from_version_2(file) if version == "2.0" else file
 
 
 def _check_stages(file: _Json) -> None:
@@ -2883,17 +2931,17 @@ class _Options:
         pre_tokenizers = list(map(_describe_split, self.splits))
         if self.byte_level:
             pre_tokenizers.append(_BYTE_LEVEL)
-        file = _HEADER | {
-            "added_tokens": [_describe_special(token, vocab[token]) for token in self.specials],
-            "normalizer": _sequence("normalizers", self.normalizers),
-            "pre_tokenizer": _sequence("pretokenizers", pre_tokenizers),
-            "post_processor": self.describe_template(vocab),
-            "decoder": _sequence("decoders", self.describe_decoders(model._marks)),
-            "model": self.describe_model(model, dict(vocab)),
-        }
+        file = _description(
+            [_describe_special(token, vocab[token]) for token in self.specials],
+            self.describe_model(model, dict(vocab)),
+            normalizer=self.normalizers,
+            pre_tokenizer=pre_tokenizers,
+            post_processor=self.describe_template(vocab),
+            decoder=list(self.describe_decoders(model._marks)),
+        )
         return dict(json.loads(json.dumps(file)))  # with no tuple, and no subclass of str
 
-    def describe_template(self, vocab: Mapping[str, int]) -> _Json | None:
+    def describe_template(self, vocab: Mapping[str, int]) -> list[_Json]:
         names = ["$A"] if self.template is None else str(self.template).split()
         once = f"the template {self.template!r} must hold $A once, for the text"
         _require(names.count("$A") == 1, once)
@@ -2907,7 +2955,7 @@ class _Options:
         closing = single[names.index("$A") + 1 :]
         pair = [*single, {"Sequence": {"id": "B", "type_id": 0}}, *closing]
         ids = {name: vocab[name] for name in self.specials}
-        return _describe_template(single, pair, ids) if len(names) > 1 else None
+        return [_describe_template(single, pair, ids)] if len(names) > 1 else []
 
     def describe_decoders(self, marks: _Marks) -> Iterator[_Json]:
         """Take the marks off the pieces and, if whitespace was dropped, put one between words."""
@@ -2963,14 +3011,17 @@ def _with_our_keys(model: _Json, **keys: Any) -> _Json:
     return theirs | {"tokenize_ref": ours} if any(ours.values()) else theirs
 
 
-def _sequence(key: str, components: Iterable[_Json]) -> _Json | None:
-    match list(components):
-        case []:
-            return None
-        case [only]:
-            return only
-        case several:
-            return {"type": "Sequence", key: several}
+def _description(added_tokens: list[_Json], model: _Json, **slots: Sequence[_Json]) -> _Json:
+    file = _HEADER | {"added_tokens": added_tokens}
+    for slot, key in _MEMBERS.items():
+        match list(slots.get(slot, [])):
+            case []:
+                file[slot] = None
+            case [only]:
+                file[slot] = only
+            case several:
+                file[slot] = {"type": "Sequence", key: several}
+    return file | {"model": model}
 
 
 def _describe_special(token: str, id: int) -> _Json:
@@ -2985,6 +3036,10 @@ def _describe_split(split: Split) -> _Json:
 
 def _describe_replace(pattern: str, content: str, kind: str = "Regex") -> _Json:
     return {"type": "Replace", "pattern": {kind: pattern}, "content": content}
+
+
+def _describe_metaspace(mark: str, scheme: str, split: bool) -> _Json:
+    return {"type": "Metaspace", "replacement": mark, "prepend_scheme": scheme, "split": split}
 
 
 def _describe_template(single: list[Any], pair: list[Any], ids: Mapping[str, int]) -> _Json:
@@ -3038,6 +3093,291 @@ def _with_pieces(pipeline: _Pipeline, pieces: list[str], merges: list[Pair]) -> 
 
 
 # 18. Other formats --------------------------------------------------------------------------------
+# Each is read into a description, which gives the ids and the text of the format's own library.
+
+
+def _from_version_2(file: _Json) -> _Json:
+    """Read what Hugging Face's tokenizers 1.0 writes. It has taken two pre-tokenizers apart: what
+    they put in front of a text is the "piece_normalizer", and the model says if it reads bytes."""
+    slots = dict.fromkeys([*_MEMBERS, "piece_normalizer", "role_to_token", "padding", "truncation"])
+    file = _only_options(file, version=str, added_tokens=[], model=dict, **slots)
+    parts = {slot: [_from_part_2(p, slot) for p in _components(file, slot)] for slot in _MEMBERS}
+    _add_piece_normalizer(file["piece_normalizer"], parts["normalizer"], parts["pre_tokenizer"])
+    model = dict(file["model"])
+    byte_level = model.pop("byte_level", None)
+    _flags(byte_level=byte_level)
+    if byte_level:
+        parts["pre_tokenizer"].append(_BYTE_LEVEL)
+        parts["decoder"] = [_BYTE_LEVEL]
+    if model.get("max_input_chars_per_word", 0) is None:
+        model["max_input_chars_per_word"] = _NO_LIMIT
+    tokens = [_options(token, **_ADDED_TOKEN, control=False) for token in file["added_tokens"]]
+    for token in tokens:
+        del token["control"]  # it changes neither ids nor text
+    return _description(tokens, model, **parts)
+
+
+def _from_part_2(part: _Json, slot: str) -> _Json:
+    match part:
+        case {"pattern": {"Regex": {"pattern": str(pattern), "syntax": syntax}}}:
+            if _choice("syntax", syntax, ["oniguruma", "fancy_regex"]) == "fancy_regex":
+                _check_fancy(pattern)
+            part = part | {"pattern": {"Regex": pattern}}
+        case {"type": "TemplateProcessing"}:
+            return _from_template_2(_options(part, single=list, pair=list))
+        case {"type": "ByteLevel"} if slot == "decoder":
+            return _BYTE_LEVEL
+    defaults: dict[str, _Json] = {
+        "Split": {"behavior": "Isolated", "invert": False},
+        "Digits": {"individual_digits": False},
+    }
+    return defaults.get(part["type"], {}) | part
+
+
+def _check_fancy(pattern: str) -> None:
+    """Refuse what fancy-regex, the other dialect of version 2.0, reads unlike Oniguruma."""
+    unescaped = re.sub(r"\\[pPx]\{\w+}|\\[^wWbB<>]", "_", pattern)
+    unlike = _either(
+        r"\\.",  # an escape that is left: the two disagree on what a word is
+        r"\[[^]]*(?:--|~~)",  # an operation on sets
+    )
+    outside_classes = _either(
+        "[$^]",  # an end of the text, and not of each line
+        r"\{,|}\+|\{\d+}\?",  # a repeat with no least number, or a repeat of a repeat
+    )
+    found = re.search(unlike, unescaped)
+    found = found or re.search(outside_classes, re.sub(r"\[[^]]*]", "_", unescaped))
+    if found:
+        raise TokenizerError(
+            f"{found[0]!r} is not supported in a pattern of the syntax fancy_regex"
+        )
+
+
+def _from_template_2(template: _Json) -> _Json:
+    """It lists ids where 1.0 has names. Only the ids count, so each is named by its number."""
+    items: dict[str, list[Any]] = {"single": [], "pair": []}
+    ids = {}
+    for key, listed in items.items():
+        for item in template[key]:
+            item = _only_options(item, seq="", ids=[], type_id=0)
+            if item["seq"]:
+                listed.append({"Sequence": {"id": item["seq"], "type_id": item["type_id"]}})
+            for id in item["ids"]:
+                ids[str(id)] = id
+                listed.append({"SpecialToken": {"id": str(id), "type_id": item["type_id"]}})
+    return _describe_template(items["single"], items["pair"], ids)
+
+
+def _add_piece_normalizer(part: Any, normalizers: list[_Json], rules: list[_Json]) -> None:
+    match part:
+        case {"type": "PrefixSpace"}:
+            rules.insert(0, _describe_metaspace(" ", "always", split=False))
+        case {"type": "Metaspace", "replacement": mark, "prepend": scheme}:
+            at_marks = {"type": "Split", "pattern": {"String": mark}, "behavior": "MergedWithNext"}
+            split = rules[:1] == [at_marks | {"invert": False}]
+            if split:
+                del rules[0]
+            rules.insert(0, _describe_metaspace(mark, scheme, split))
+            spaces = part.get("whitespace_match")
+            if spaces != "only_space":
+                usual = spaces == "any_unicode" and split and scheme == "always"
+                _require(usual, f"whitespace_match {spaces!r} is supported only as T5 has it")
+                rules.insert(0, {"type": "WhitespaceSplit"})
+            for other in normalizers:  # in 1.0, a text that loses its start is no longer the first
+                keeps = other["type"] in [*_FORMS, "Lowercase", "Prepend"] or other.get("content")
+                _require(
+                    keeps or scheme != "first", f"unsupported prepend 'first' after {other['type']}"
+                )
+        case _:
+            _require(part is None, f"unsupported piece_normalizer {reprlib.repr(part)}")
+
+
+_BERT_SPECIALS = {f"{role}_token": f"[{role.upper()}]" for role in "pad unk cls sep mask".split()}
+_BERT_CLASSES = "(Conv|Distil|Mobile|Squeeze)?BertTokenizer(Fast)?|ElectraTokenizer(Fast)?"
+
+
+def _from_bert(data: bytes, folder: "Traversable") -> _Json:
+    """Read a vocab.txt, which has a piece on each line. The files beside it say the rest."""
+    config: _Json = {}
+    for name in "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json":
+        with _about(name):
+            found = _parse_json(_read(folder / name)) if (folder / name).is_file() else {}
+        config |= {"added_tokens": found} if name == "added_tokens.json" else found
+    lowercase = config.get("do_lower_case")
+    needs = "a vocab.txt needs a tokenizer_config.json beside it, with do_lower_case true or false"
+    _require(isinstance(lowercase, bool), needs)
+    vocab = {_utf8(line.rstrip()): id for id, line in enumerate(data.rstrip().splitlines())}
+    _check_bert(config, vocab)
+    specials = sorted(_BERT_SPECIALS.values(), key=vocab.__getitem__)
+    normalizer = {"type": "BertNormalizer", "clean_text": True, "lowercase": lowercase}
+    normalizer["strip_accents"] = config.get("strip_accents")
+    normalizer["handle_chinese_chars"] = config.get("tokenize_chinese_chars", True)
+    ends = {"cls": ["[CLS]", vocab["[CLS]"]], "sep": ["[SEP]", vocab["[SEP]"]]}
+    model = {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##"}
+    return _description(
+        [_describe_special(token, vocab[token]) for token in specials],
+        model | {"max_input_chars_per_word": 100, "vocab": vocab},
+        normalizer=[normalizer],
+        pre_tokenizer=[{"type": "BertPreTokenizer"}],
+        post_processor=[{"type": "BertProcessing", **ends}],
+        decoder=[{"type": "WordPiece", "prefix": "##", "cleanup": True}],
+    )
+
+
+def _check_bert(config: _Json, vocab: Mapping[str, int]) -> None:
+    """Refuse a configuration that asks for more than BERT's own pipeline and five tokens."""
+    kind = config.get("tokenizer_class") or "BertTokenizer"
+    _require(re.fullmatch(_BERT_CLASSES, str(kind)), f"a vocab.txt of {kind} is not supported")
+    _require(config.get("do_basic_tokenize") is not False, "do_basic_tokenize must be true")
+    for token in _BERT_SPECIALS.values():
+        _require(token in vocab, f"it has no {token}, so it is cut off or is not BERT's")
+    usual = {str(vocab[token]): token for token in _BERT_SPECIALS.values()}
+    added = config.get("added_tokens_decoder") or {}
+    _require(isinstance(added, dict), "added_tokens_decoder must be an object")
+    for key, value in (config | added).items():
+        if key in added or re.search("_tokens?$|never_split|tokenizer_type", key):
+            token = value.get("content", value) if isinstance(value, dict) else value
+            lost = f"its configuration has {key}: {reprlib.repr(token)}, which would be lost"
+            _require(not token or token == (_BERT_SPECIALS | usual).get(key), lost)
+
+
+_KINDS = {1: "normal", 2: "unknown", 3: "control", 4: "user-defined", 6: "byte"}  # of a piece
+
+
+def _from_sentencepiece(data: bytes) -> _Json:
+    """Read a .model. The numbers of the fields are those of sentencepiece_model.proto."""
+    fields = list(_read_fields(data))
+    file = dict(fields)
+    _require((2, bytes) in file and (3, bytes) in file, "it is cut off before its settings")
+    trainer, spec, denormalizer = (dict(_read_fields(file.get((n, bytes), b""))) for n in (2, 3, 5))
+    algorithm = trainer.get((3, int), 1)
+    _require(algorithm in (1, 2), "SentencePiece's word and character models are not supported")
+    _require(not trainer.get((24, int)), "treat_whitespace_as_suffix is not supported")
+    _require(spec.get((5, int), True), "only models with escape_whitespaces are supported")
+    _require(not denormalizer.get((2, bytes)), "a denormalizer is not supported")
+    scores, kinds = _sentencepiece_pieces([value for key, value in fields if key == (1, bytes)])
+    byte_pieces = BYTE_PIECES if trainer.get((35, int)) else []
+    _require(sorted(kinds["byte"]) == byte_pieces, "its byte pieces do not fit its byte_fallback")
+    ids = {piece: id for id, piece in enumerate(scores)}
+    model, rules = _sentencepiece_model(algorithm == 2, scores, ids, kinds)
+
+    prefixed = spec.get((3, int), True)  # add_dummy_prefix
+    squeezed = spec.get((4, int), True)  # remove_extra_whitespaces
+    table = spec.get((2, bytes), b"")
+    surface = _utf8(trainer.get((44, bytes), " ⁇ ".encode()))
+    decoders = [
+        _describe_metaspace("▁", "always" if prefixed or squeezed else "never", split=False),
+        _describe_replace(rf"\A{re.escape(kinds['unknown'][0])}\z", surface),
+    ]
+    return _description(
+        [_describe_special(token, ids[token]) for token in kinds["control"]],
+        model | {"byte_fallback": bool(byte_pieces)},
+        normalizer=_sentencepiece_normalizers(table, prefixed, squeezed, kinds["user-defined"]),
+        pre_tokenizer=list(map(_describe_split, rules)),
+        decoder=[*decoders, {"type": "ByteFallback"}] if byte_pieces else decoders,
+    )
+
+
+def _sentencepiece_pieces(messages: list[bytes]) -> tuple[dict[str, float], dict[str, list[str]]]:
+    """Return the score of each piece, in the order of their ids, and the pieces of each kind."""
+    scores = {}
+    kinds = defaultdict(list)
+    for message in messages:
+        fields = dict(_read_fields(message))
+        piece = _utf8(fields.get((1, bytes), b""))
+        kind = fields.get((3, int), 1)
+        _require(kind in _KINDS, "it has an unused piece, or one of an unknown kind")
+        scores[piece] = fields.get((2, float), 0.0)
+        kinds[_KINDS[kind]].append(piece)
+    _require(len(_checked_pieces(scores)) == len(messages), "it has a piece twice")
+    _require(len(kinds["unknown"]) == 1, "it must have exactly one unknown piece")
+    _checked_scores(scores.values())
+    kinds["user-defined"].sort(key=len, reverse=True)  # the longest is tried first
+    return scores, kinds
+
+
+def _sentencepiece_model(
+    is_bpe: bool, scores: dict[str, float], ids: dict[str, int], kinds: dict[str, list[str]]
+) -> tuple[_Json, list[Split]]:
+    """Return the model and its split rules. A user-defined piece cannot be an added token, which
+    would change the spaces beside it. Unigram scores it above all others, as SentencePiece does.
+    For BPE it is set alone, and looked up as a whole word."""
+    [unknown], own = kinds["unknown"], kinds["user-defined"]
+    crosses = any(re.search("[^▁]▁", piece) for piece in kinds["normal"] + own)
+    words = [Split("▁+[^▁]*")] if "▁" in ids and not crosses else []  # they change no id
+    if not is_bpe:
+        scores = scores | {piece: 0.1 * (len(piece.encode()) - 1) for piece in own}
+        vocab = [[piece, score] for piece, score in scores.items()]
+        return {"type": "Unigram", "unk_id": ids[unknown], "vocab": vocab}, words
+    merges = _all_merges(dict.fromkeys(kinds["normal"]))
+    # On a tie SentencePiece merges the leftmost pair, which in a run of spaces is the longest.
+    merges.sort(key=lambda pair: (-scores[pair[0] + pair[1]], -len(pair[0])))
+    model = {"type": "BPE", "unk_token": unknown, "fuse_unk": True, "ignore_merges": bool(own)}
+    model |= {"vocab": ids, "merges": list(map(list, merges))}
+    return model, [Split("|".join(map(re.escape, own))), *words] if own else []
+
+
+def _sentencepiece_normalizers(
+    table: bytes, prefixed: bool, squeezed: bool, own: list[str]
+) -> list[_Json]:
+    """A user-defined piece that these would change hides behind two noncharacters meanwhile."""
+    parts = []
+    if table:
+        encoded = binascii.b2a_base64(table, newline=False).decode()
+        parts.append({"type": "Precompiled", "precompiled_charsmap": encoded})
+    if squeezed:
+        parts.append(_describe_replace("(?<= ) +" if prefixed else r"\A +|(?<= ) +", ""))
+    rewrites = _build_normalizers(parts) if own else []
+    changed = [piece for piece in own if _rewritten(rewrites, piece) != piece]
+    hidden = {piece: f"\ufdd0{i}\ufdd1" for i, piece in enumerate(changed)}
+    before = [_describe_replace(piece, stand_in, "String") for piece, stand_in in hidden.items()]
+    after = [_describe_replace(stand_in, piece, "String") for piece, stand_in in hidden.items()]
+    if prefixed:
+        before.append({"type": "Prepend", "prepend": " "})
+    after.append(_describe_replace(" ", "▁", "String"))
+    if squeezed:
+        after.append(_describe_replace(r"(?<!▁)▁++\z", ""))
+    return before + parts + after
+
+
+def _read_fields(data: bytes) -> Iterator[tuple[tuple[int, type], Any]]:
+    """Yield the fields of a protocol buffer, each under its number and its type.
+
+    A field opens with 8 times its number, plus its form: 0 for an integer, 5 or 1 for a float of
+    4 or 8 bytes, and 2 for a length and so many bytes, which are a text or more fields.
+    """
+    stream = io.BytesIO(data)
+    while stream.tell() < len(data):
+        number, form = divmod(_read_integer(stream), 8)
+        _require(number > 0 and form in (0, 1, 2, 5), "it is damaged: a field has no valid form")
+        if form == 0:
+            yield (number, int), _read_integer(stream)
+            continue
+        size = _read_integer(stream) if form == 2 else {5: 4, 1: 8}[form]
+        _require(size <= len(data) - stream.tell(), "it is cut off or damaged inside a field")
+        if form == 2:
+            yield (number, bytes), stream.read(size)
+        else:
+            yield (number, float), struct.unpack("<f" if form == 5 else "<d", stream.read(size))[0]
+
+
+def _read_integer(stream: io.BytesIO) -> int:
+    """Read seven bits a byte, the lowest first. The eighth says that more follow."""
+    value = 0
+    for shift in range(0, 64, 7):
+        for byte in stream.read(1):
+            value |= (byte & 127) << shift
+            if byte < 128:
+                return value
+    raise TokenizerError("it is cut off or damaged inside a number")
+
+
+def _utf8(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raise TokenizerError(f"it is damaged, or not UTF-8: {reprlib.repr(data)}") from None
+
 
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
 _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
@@ -3113,23 +3453,13 @@ def _build(description: _Json, model: _Model | None = None) -> _Pipeline:
         model = _build_model(options, vocabulary.ordinary)
     description = _HEADER | description | _HEADER  # its truncation and padding are never applied
     description["model"] = file["model"] | {"type": options["type"]}
-
-    raw, normalized, respelled = {}, {}, {}
-    for token in tokens:
-        piece = token["content"]
-        added = _Added(added_ids[piece], **{flag: token[flag] for flag in _FINDER_FLAGS})
-        # A "normalized" token is looked for after normalization, and decodes as it looks then.
-        text = _rewritten(rewrites, piece) if token["normalized"] else piece
-        if not token["normalized"]:
-            raw[text] = added
-        elif text:
-            normalized[text] = added
-        if _FROM_BYTE_LEVEL in decoder.rest:
-            is_spelled = piece in vocabulary.ordinary and _spells_itself(model, piece)
-            text = text if is_spelled else _spell_bytes(text)
-        respelled[piece] = text
+    raw, normalized, respelled = _build_finders(tokens, added_ids, rewrites)
+    if _FROM_BYTE_LEVEL in decoder.rest:  # an added token is plain text, unless the model spells it
+        for piece, text in respelled.items():
+            if not (piece in vocabulary.ordinary and _spells_itself(model, piece)):
+                respelled[piece] = _spell_bytes(text)
     return _Pipeline(
-        normalizers=[_Finder(raw), *rewrites, _Finder(normalized)],
+        normalizers=[raw, *rewrites, normalized],
         pre_tokenizers=[*rules, *_implied_stages(rewrites, rules, model, vocabulary)],
         model=model,
         vocabulary=vocabulary,
@@ -3138,6 +3468,23 @@ def _build(description: _Json, model: _Model | None = None) -> _Pipeline:
         describe=description.copy,
         trim_spans=trim_spans,
     )
+
+
+def _build_finders(
+    tokens: list[_Json], ids: Mapping[str, int], rewrites: list[_Rewrite]
+) -> tuple[_Finder, _Finder, dict[str, str]]:
+    """Return the finders for before and after normalization, and the text that each token is
+    found by, which it also decodes to."""
+    raw, normalized, texts = {}, {}, {}
+    for token in tokens:
+        piece = token["content"]
+        added = _Added(ids[piece], **{flag: token[flag] for flag in _FINDER_FLAGS})
+        texts[piece] = _rewritten(rewrites, piece) if token["normalized"] else piece
+        if not token["normalized"]:
+            raw[piece] = added
+        elif texts[piece]:
+            normalized[texts[piece]] = added
+    return _Finder(raw), _Finder(normalized), texts
 
 
 def _spells_itself(model: _Model, piece: str) -> bool:
@@ -3184,9 +3531,9 @@ def _options(part: Any, **expected: Any) -> _Json:
     return options
 
 
-def _only_options(part: _Json, **expected: Any) -> _Json:
+def _only_options(part: Any, **expected: Any) -> _Json:
     """Do the same where another key could change the meaning, and so is an error."""
-    if others := sorted(part.keys() - expected.keys() - {"type"}):
+    if isinstance(part, dict) and (others := sorted(part.keys() - expected.keys() - {"type"})):
         raise TokenizerError(f"unsupported option {reprlib.repr(others[0])}")
     return _options(part, **expected)
 
@@ -4394,7 +4741,9 @@ def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
         if name != "explain":
             sub.add_argument("--encoding", default="utf-8", help="of the input (default: utf-8)")
         if name in ("encode", "decode"):
-            sub.add_argument("model", metavar="MODEL", help="a tokenizer.json or a tiktoken file")
+            sub.add_argument(
+                "model", metavar="MODEL", help="a tokenizer.json, .model, vocab.txt or .tiktoken"
+            )
             sub.add_argument("file", metavar="FILE", nargs="?", default="-", help="default: stdin")
         if name in ("train", "compare"):
             sub.add_argument("files", metavar="FILE", nargs="+", help="text; - is standard input")

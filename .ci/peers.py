@@ -10,7 +10,7 @@ the releases are read from git history.
 
 import argparse
 import base64
-import importlib
+import importlib.metadata
 import inspect
 import io
 import json
@@ -156,7 +156,14 @@ def with_added_words():
     return json.loads(peer.to_str())
 
 
+def with_prefix_space():
+    file = json.loads(Path(path_of("roberta")).read_bytes())
+    file["pre_tokenizer"]["add_prefix_space"] = True
+    return file
+
+
 MADE = {"gemma": like_gemma, "metaspace-first": with_metaspace_first, "added": with_added_words}
+MADE["prefix-space"] = with_prefix_space
 
 
 @cache
@@ -242,7 +249,7 @@ def sentencepiece_normalizer(table):
 
 
 def published():
-    for name in [*HUB, *MADE, "falcon", "phi3"]:
+    for name in [*HUB, "falcon", "phi3", "gemma", "metaspace-first", "added"]:
         tok, peer = tr.load(path_of(name)), hf.Tokenizer.from_file(path_of(name))
         added = [token.content for token in peer.get_added_tokens_decoder().values()]
         inputs, special = texts(), random_texts(1000, added[:3] + added[-3:], seed=1)
@@ -433,6 +440,156 @@ def components():
                 yield (number, text), *results
 
     yield "random pipelines", cases()
+
+
+IN_TOKENIZERS_1 = """
+import json, sys, tokenizers
+path, converted, texts = json.load(sys.stdin)
+tokenizers.Tokenizer.from_file(path).save(converted)
+tok = tokenizers.Tokenizer.from_file(converted).compile()
+encoded = [tok.encode(text).ids for text in texts]
+json.dump([(ids, tok.decode(ids, skip_special_tokens=True)) for ids in encoded], sys.stdout)
+"""
+
+
+def in_tokenizers_1(path, inputs, **options):
+    """Have `tokenizers` 1.0 save a file as 2.0. Return that, and each input's ids and text."""
+    converted = str(Path(SCRATCH.name, "converted.json"))
+    command, job = [tokenizers_1(), "-c", IN_TOKENIZERS_1], json.dumps([path, converted, inputs])
+    return converted, json.loads(subprocess.check_output(command, input=job, text=True, **options))
+
+
+def against_tokenizers_1(tok, inputs, results):
+    for text, theirs in zip(inputs, results, strict=True):
+        ids = tok.encode(text, allow_special=True)
+        yield text, [ids, tok.decode(ids, skip_special_tokens=True)], theirs
+
+
+def once_saved(tok, inputs):
+    """Save a tokenizer, and hold it against ourselves and both versions of `tokenizers`."""
+    path = saved(tok)
+    again, peer = tr.load(path), hf.Tokenizer.from_file(path)
+    peer.encode_special_tokens = False
+    results = in_tokenizers_1(path, inputs)[1]
+    for text, (newer, _) in zip(inputs, results, strict=True):
+        theirs = again.encode(text, allow_special=True), peer.encode(text).ids, newer
+        yield text, (tok.encode(text, allow_special=True),) * 3, theirs
+
+
+def normalized_alike(path, inputs):
+    """Leave out the texts for which Hugging Face reads a Precompiled table unlike its makers."""
+    peer = hf.Tokenizer.from_file(path)
+    table = re.search('"precompiled_charsmap": ?"(.*?)"', peer.to_str())
+    if not table:
+        return inputs
+    theirs = hf.normalizers.Precompiled(base64.b64decode(table[1])).normalize_str
+    normalize = sentencepiece_normalizer(table[1])
+    return [text for text in inputs if normalize(text) == theirs(text)]
+
+
+def version_2():
+    for name in [*HUB, "prefix-space", "falcon", "phi3", "gemma", "metaspace-first"]:
+        path = path_of(name)
+        special = [f"a{token} b {token}" for token in ("<s>", "</s>", "[SEP]", "<|endoftext|>")]
+        inputs = normalized_alike(path, texts()[::8] + special)
+        converted, results = in_tokenizers_1(path, inputs)
+        tok = tr.load(converted)
+        yield f"tokenizer.json 2.0: {name}", against_tokenizers_1(tok, inputs, results)
+        yield f"tokenizer.json 2.0: {name}, once saved", once_saved(tok, inputs[::10])
+
+
+def random_version_2():
+    def cases():
+        for number, (path, inputs) in enumerate(random_pipelines()):
+            try:
+                converted, results = in_tokenizers_1(path, inputs, stderr=subprocess.DEVNULL)
+            except subprocess.CalledProcessError:  # it cannot convert every pipeline
+                continue
+            file = json.loads(Path(converted).read_bytes())
+            is_first = (file.get("piece_normalizer") or {}).get("prepend") == "first"
+            if is_first and file["normalizer"]["normalizers"]:  # we may refuse it
+                continue
+            tok = tr.load(converted)
+            peer = hf.Tokenizer.from_file(saved(tok))
+            for text, ours, theirs in against_tokenizers_1(tok, inputs, results):
+                yield (number, text), [ours[0]] * 2, [theirs[0], peer.encode(text).ids]
+                if "{2}?" not in str(file["decoder"]):  # there 1.0.1 does not follow Oniguruma
+                    yield (number, text), ours[1], theirs[1]
+
+    yield "tokenizer.json 2.0: random pipelines", cases()
+
+
+def bert_files():
+    """The oracle is BERT's own tokenizer.json, which is also right for the two that have none."""
+    oracles = {HUB[name]: name for name in ("bert-cased", "bert-uncased")}
+    oracles["dslim/bert-base-NER"] = "bert-cased"
+    oracles["distilbert/distilbert-base-uncased-finetuned-sst-2-english"] = "bert-uncased"
+    inputs = texts()[::8] + random_texts(200, ["[SEP]", "[MASK]", "[UNK]", "[unused3]"], seed=1)
+    for model, oracle in oracles.items():
+        hf_hub_download(model, "tokenizer_config.json")
+        tok = tr.load(hf_hub_download(model, "vocab.txt"))
+        peer = hf.Tokenizer.from_file(path_of(oracle))
+        title = f"vocab.txt: {model.split('/')[1][:40]}"
+        yield title, [("vocab", tok.vocab, peer.get_vocab()), *against_hf(tok, peer, inputs, True)]
+        yield f"{title}, once saved", once_saved(tok, inputs[::20])
+
+
+def sentencepiece_models():
+    """Yield the names and paths of published models, and of some that the peer trains."""
+    yield "T5", hf_hub_download(HUB["t5"], "spiece.model")
+    yield "XLM-R", hf_hub_download(HUB["xlm-r"], "sentencepiece.bpe.model")
+    mistral = importlib.metadata.distribution("mistral-common").locate_file("mistral_common/data")
+    yield "Mistral 1", str(mistral / "tokenizer.model.v1")
+    yield "Mistral 7", str(mistral / "mistral_instruct_tokenizer_241114.model.v7")
+    settings = [
+        {},
+        {"byte_fallback": True, "split_digits": True, "normalization_rule_name": "identity"},
+        {"user_defined_symbols": USER_DEFINED, "control_symbols": ["<c>"], "pad_id": 3},
+        {"add_dummy_prefix": False, "normalization_rule_name": "nmt_nfkc_cf", "unk_surface": "?"},
+        {"remove_extra_whitespaces": False, "allow_whitespace_only_pieces": True},
+        {
+            "split_by_whitespace": False,
+            "add_dummy_prefix": False,
+            "remove_extra_whitespaces": False,
+        },
+    ]
+    prefix = str(Path(SCRATCH.name, "trained"))
+    for algorithm in "unigram", "bpe":
+        for options in settings:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter((CORPUS + source_code()[:50_000]).splitlines()),
+                model_prefix=prefix,
+                model_type=algorithm,
+                vocab_size=1500,
+                minloglevel=2,
+                **options,
+            )
+            yield f"{algorithm}, {next(iter(options), 'defaults')}", f"{prefix}.model"
+
+
+USER_DEFINED = ["<sep>", "<sep>x", "ing", "①", "\n", "▁▁", "[REF]"]
+
+
+def sentencepiece_files():
+    inputs = texts()[::5] + [f"{a}{b}{a}" for a in ("", " ", "a", "a ") for b in USER_DEFINED]
+    inputs += random_texts(500, [f"{piece}{after}" for piece in USER_DEFINED for after in " a"])
+    inputs += ["<s> a </s>", "<c>", "<unk>", "<0x41>"]
+    for name, path in sentencepiece_models():
+        tok, peer = tr.load(path), sentencepiece.SentencePieceProcessor(path)
+        cases, ties = [], 0
+        for text in inputs:
+            ours, theirs = tok.encode(text), peer.encode(text)
+            gap = sum(map(peer.get_score, ours)) - sum(map(peer.get_score, theirs))
+            if ours != theirs and isinstance(tok.model, tr.Unigram) and abs(gap) < 1e-3:  # a tie
+                ties += 1
+            else:
+                cases.append((text, ours, theirs))
+            if not text.lstrip(" ").startswith("▁"):  # of which SentencePiece may drop several
+                cases.append((text, tok.decode(ours), peer.decode(theirs)))
+        cases.append(("at most 1% are ties", ties <= len(inputs) / 100, True))
+        yield f".model: {name} ({ties} ties)", cases
+        prose = normalized_alike(saved(tok), CORPUS.splitlines() + ["<sep> a<sep>b [REF]"])
+        yield f".model: {name}, once saved", once_saved(tok, prose)
 
 
 def llama_cpp():
@@ -794,18 +951,9 @@ def released_commands():
 
 
 USUAL = [published, released_files, released_training, rank_files, released_commands]
-USUAL += [part_one_recipe, llama_cpp, known_answers]
-OTHERS = [
-    quality,
-    extended,
-    components,
-    trained,
-    languages,
-    recipes,
-    subword_nmt,
-    treebank,
-    scripts,
-]
+USUAL += [version_2, sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_answers]
+OTHERS = [quality, random_version_2, extended, components, trained, languages, recipes]
+OTHERS += [subword_nmt, treebank, scripts]
 
 
 def report(check):
