@@ -781,6 +781,12 @@ def test_a_set_or_a_mapping_gives_pieces_and_merges_their_order():
     assert tr.WordPiece({"b": 7, "a": 0}).pieces == ("a", "b")
     assert tr.BPE({("a", "b"): 1, ("b", "c"): 0}).segment("abc") == ["a", "bc"]
     assert tr.BPE({("b", "c"): "bc", ("a", "b"): "ab"}).segment("abc") == ["a", "bc"]
+    textbook = {("e", "s"): 9, ("es", "t"): 9, ("l", "o"): 7, ("lo", "w"): 7}
+    assert list(tr.BPE(textbook).merges) == list(textbook)
+    assert list(tr.BPE({("a", "b"): 2, ("b", "c"): 1, ("c", "d"): 3}).merges) == pairs(
+        "b c, a b, c d"
+    )
+    assert tr.WordPiece({"the": 50, "a": 20}).pieces == ("the", "a")
     assert tr.WordPiece(Counter(b=7, a=3)).pieces == ("b", "a")  # counts are no ranks
     assert tr.Tokenizer(tr.BPE([]), special_tokens={"<p>": 0, "<s>": 1}).vocab["<s>"] == 1
     assert tr.count_words("A", normalize={"lowercase": True}) == {"a": 1}
@@ -1029,20 +1035,50 @@ def test_restrict_undoes_the_first_merge_of_a_rare_piece_recursively(tmp_path):
     assert_same(narrow, tr.load(tmp_path / "narrow.json"), ["abcd abc bc"])
 
 
-def test_extend_adds_special_tokens_then_characters_by_count_then_merges():
-    tok = tr.Tokenizer(tr.BPE([("a", "b")]), split="whitespace", special_tokens=["<s>"])
+def test_extend_adds_special_tokens_then_lost_characters_by_count_then_merges():
+    tok = tr.Tokenizer(tr.BPE([("a", "b")]), special_tokens=["<s>"], **PLAIN)
     larger = tok.extend({"abz<t>": 3, "y<s>": 4}, new_pieces=3, special_tokens=["<s>", "<t>"])
-    assert list(larger.vocab.items()) == [
-        *tok.vocab.items(),
-        ("<t>", 261),
-        ("y", 262),
-        ("z", 263),
-        ("abz", 264),
-    ]
-    assert larger.encode("abz<t>", allow_special=True) == [264, 261] and len(tok.vocab) == 261
-    assert list(tok.extend("zzy", new_pieces=1).vocab)[261:] == ["z"]
-    with pytest.warns(UserWarning, match="the corpus has only 2 characters"):
-        assert list(tok.extend("aa", new_pieces=9).vocab)[261:] == ["aa"]
+    assert larger.vocab == {**tok.vocab, "<t>": 5, "y": 6, "z": 7, "abz": 8}
+    assert larger.encode("abz<t>", allow_special=True) == [8, 5] and len(tok.vocab) == 5
+    assert list(tok.extend("aaa aaa zzy", new_pieces=1).vocab)[5:] == ["z"]
+    with pytest.warns(UserWarning, match="only 2 characters in 1 words, as the split rule cuts"):
+        assert list(tok.extend("aa", new_pieces=9).vocab)[5:] == ["aa"]
+
+
+def new_pieces(tok, corpus, size):
+    with quiet():
+        return list(tok.extend(corpus, new_pieces=size).vocab)[len(tok.vocab) :]
+
+
+def test_characters_and_merges_compete_by_the_tokens_that_they_save():
+    tok = tr.Tokenizer(tr.BPE([], alphabet="abcd"))
+    corpus = {"猫": 4, "ab": 7, "é": 6, "cd": 5, "犬犬": 1}  # they save 8, 7, 6, 5, and 4 and 1
+    expected = ["猫", "ab", "é", "cd", "犬", "犬犬"]
+    for size in range(1, 8):
+        assert new_pieces(tok, corpus, size) == expected[:size]
+
+
+def test_a_character_of_one_byte_is_added_only_for_a_merge_and_a_line_end_never():
+    tok = tr.Tokenizer(tr.BPE([], alphabet="a"), split="none")
+    assert new_pieces(tok, {"a\n": 9, "\r\n\t\t": 9, "z": 9, "ax": 2}, 9) == ["x", "ax"]
+    assert new_pieces(tok, {"ax": 2}, 1) == []
+    ended = tr.Tokenizer(tr.BPE([], end_of_word="_"), split="whitespace")
+    assert new_pieces(ended, "x", 9) == ["x_"]  # which took a byte for the boundary too
+
+
+def test_a_vocabulary_that_keeps_every_digit_alone_goes_on_doing_so():
+    alone = tr.Tokenizer(tr.BPE(pairs("a a"), alphabet=" 01"))
+    assert new_pieces(alone, "10 10 10 ೧೦ aaa", 9) == ["೦", "೧", " aa", " aaa"]
+    assert new_pieces(tr.Tokenizer(tr.BPE(pairs("0 0"), alphabet="1")), "10", 9) == ["10"]
+    assert new_pieces(tr.Tokenizer(tr.BPE(pairs("a a"))), "10", 9) == ["1", "0", "10"]
+
+
+@each("model", [tr.WordPiece(["[u]", "a"]), tr.Unigram({"[u]": -1}), tr.BPE([], alphabet=["[u]"])])
+def test_an_unused_piece_becomes_special_and_keeps_its_id(model, tmp_path):
+    tok = tr.Tokenizer(model)
+    larger = reloaded(tok.extend(special_tokens=["[u]"]), tmp_path)
+    assert larger.vocab == tok.vocab and larger.encode("[u]", allow_special=["[u]"]) == [257]
+    assert larger.decode([257], skip_special_tokens=True) == "" and 257 not in larger.encode("[u]")
 
 
 def test_extending_goes_on_as_training_would_have():
@@ -1095,7 +1131,7 @@ def test_every_model_takes_new_special_tokens_and_encodes_as_before(algorithm, t
         (lambda: trained("bpe").encode("a", allow_special={"<s>": False}), "would be lost"),
         (lambda: tr.Split("a", invert="false"), "invert must be True or False"),
         (lambda: tr.WordPiece({"a": "first"}), "would be lost"),
-        (lambda: tr.WordPiece({"the": 50, "a": 20}), "ids from 0"),
+        (lambda: tr.WordPiece({"the": 50, "a": 20, "b": 30}), "ids from 0"),
         (lambda: trained("unigram").extend("a", new_pieces=1), "only to BPE"),
         (lambda: trained("bpe").extend(["<a>", "<b>"]), "go together"),
         (lambda: trained("bpe").extend(new_pieces=1), "go together"),
@@ -1669,6 +1705,35 @@ def test_extending_a_file_keeps_its_added_tokens_and_learns_within_words(load):
     assert tok.extend("ab", new_pieces=1).decode([2, 3]) == "caféab"
 
 
+def test_extending_a_byte_level_file_gives_ids_to_the_bytes_that_it_lacks(load):
+    tok = load(model=bpe("acf"), normalizer=part("ByteLevel"), decoder=part("ByteLevel"))
+    for text, size in ("café", 2), ("猫", 3):
+        larger = tok.extend(text, new_pieces=size)
+        assert larger.decode(larger.encode(text)) == text
+
+
+def test_a_token_that_is_added_but_not_special_may_be_allowed_or_made_special(load):
+    tok = load(added_tokens=[added("<s>", special=True), added("</s>", rstrip=True)])
+    assert tok.encode("<s></s> ", allow_special={"<s>", "</s>"}) == [256, 257]
+    special = tok.extend(special_tokens=["</s>"])
+    assert special.encode("</s> ") == list(b"</s> ")
+    assert special.encode("</s> ", allow_special=True) == [257]
+
+
+def test_a_bpe_file_has_no_unknown_token_if_its_vocab_lacks_it(load):
+    tok = load(model=bpe("a", unk_token="<unk>"))
+    with pytest.warns(UserWarning, match="'x' has no id"):
+        assert tok.encode("axa") == [0, 0]
+
+
+def test_an_id_that_a_vocabulary_skips_is_not_called_out_of_range(load):
+    tok = load(model=part("BPE", vocab={"a": 0, "b": 2}, merges=[]))
+    with refused("id 1: the vocabulary skips it$"):
+        tok.decode([1])
+    with refused("id 3: ids run from 0 to 2$"):
+        tok.decode([3])
+
+
 def test_an_empty_piece_keeps_its_id_and_decodes_to_nothing(load):
     for model in bpe(["a", ""]), part("Unigram", vocab=[["a", -1], ["", -1]]):
         tok = load(model=model, decoder=part("Fuse"))
@@ -1691,11 +1756,15 @@ def test_growth_that_loading_cannot_foresee_is_refused_as_it_happens(load):
     assert load(normalizer=part("Sequence", normalizers=padding)).encode("!") == list(b" ! ")
 
 
-def test_no_pickle_holds_text_that_was_encoded(load):
+def test_a_pickle_tells_nothing_of_the_text_that_was_encoded(load):
+    def used(tok, text):
+        tok = copy.deepcopy(tok)
+        tok.decode([token.id for token in tok.tokenize(text)] + tok.encode(text))
+        return pickle.dumps(tok)
+
     table = part("Precompiled", precompiled_charsmap=charsmap({"é": "e"}))
-    for tok in load(normalizer=table), *map(trained, ALGORITHMS):
-        tok.decode([token.id for token in tok.tokenize("Иванов")] + tok.encode("Иванов"))
-        assert "Иванов".encode() not in pickle.dumps(tok)
+    for tok in load(normalizer=table, added_tokens=[added("Иван")]), *map(trained, ALGORITHMS):
+        assert used(tok, "The ferry, Иванов") == used(tok, "Of water, Петров")
 
 
 @each("space", " \n\t\xa0")
@@ -1810,8 +1879,9 @@ def test_merges_that_make_one_piece_of_a_rank_file_go_by_the_rank_of_their_left_
         ({"model": bpe("ab", ["a c"])}, "'a' and 'c'"),
         ({"model": bpe("ab", ["a b c"])}, "pair"),
         ({"model": bpe("a", dropout=0.1)}, "dropout"),
-        ({"model": bpe("a", unk_token="?")}, "unk_token"),
+        ({"model": part("WordPiece", vocab={"a": 0}, unk_token="?")}, "unk_token"),
         ({"model": bpe(["\ud800"])}, "surrogate"),
+        ({"model": bpe("a", unk_token="\ud800")}, "surrogate"),
         ({"model": bpe("a", byte_fallback=True, end_of_word_suffix="_")}, "byte_fallback"),
         ({"model": bpe("a", tokenize_ref={"rare": ["a"]})}, "rare"),
         ({"model": part("BPE", vocab={"a": 0, "b": 0}, merges=[])}, "same id"),
@@ -1944,7 +2014,7 @@ def test_a_template_of_version_2_lists_ids_and_a_word_may_have_any_length(load, 
     "parts, cause",
     [
         ({"pre_tokenizer": regex(pattern)}, "fancy_regex")
-        for pattern in r"\w [\W] a\b \<a ^a a$ a{1,3}+ a{2}? a{,2} [a-z--b]".split()
+        for pattern in r"\w [\W] a\b \<a ^a a$ a{1,3}+ a{2}? a+{2} a{,2} [a-z--b]".split()
     ]
     + [
         ({"pre_tokenizer": regex("a", "perl")}, "syntax 'perl'"),
@@ -2212,6 +2282,30 @@ def test_ties_between_hand_made_scores_survive_saving(tmp_path):
         assert_same(tok, reloaded(tok, tmp_path), ["x" + "a" * n for n in range(20)])
 
 
+@each(
+    "model, options",
+    [
+        (tr.BPE([]), {"split": tr.Split("")}),
+        (tr.BPE([]), {"split": ["digits"] * 100}),
+        (tr.BPE([], end_of_word="[" * 999), {"split": "whitespace"}),
+        (tr.Unigram({"a": -9e99}), {}),
+        (tr.WordPiece(["##"]), {"special_tokens": ["$A"], "byte_fallback": False}),
+    ],
+)
+def test_whatever_can_be_saved_loads(model, options, tmp_path):
+    tok = tr.Tokenizer(model, **options)
+    assert_same(tok, reloaded(tok, tmp_path), ["a b"])
+
+
+def test_what_would_not_load_is_not_saved(tmp_path, monkeypatch):
+    with refused("over 100 stages"):
+        tr.save(tr.Tokenizer(tr.BPE([]), split=["digits"] * 101), tmp_path / "tok.json")
+    monkeypatch.setattr(tr, "_LARGEST_FILE", 1000)
+    with refused("larger than the limit"):
+        tr.save(trained("bpe"), tmp_path / "tok.json")
+    assert not os.listdir(tmp_path)
+
+
 RELEASED = {  # as 1.0.0 saved them, less whitespace, and with BYTES for the 256 byte pieces
     "wordpiece": r"""
         {"version": "1.0", "truncation": null, "padding": null, "added_tokens": [{"id": 0,
@@ -2378,6 +2472,9 @@ def test_train_takes_the_options_and_compare_tabulates_the_cost(tmp_path):
         ("train text -o text --vocab-size 300", 1, "also an input"),
         ("train text -o m.json --vocab-size 3", 1, "too small"),
         ("train text/inside -o new --vocab-size 300", 1, "text/inside"),
+        ("train text -o new --merges 1 --special-tokens <s> wide", 1, "took the file wide"),
+        ("train text -o new --merges 1 --split words wide", 1, "split rule 'wide'"),
+        ("train text -o new --merges 1 --normalize nfc wide", 1, "normalization 'wide'"),
         ("explain a -m .", 1, "has no tokenizer.json"),
         ("train text", 2, "required"),
         ("the slowest", 2, "run: explain 'the slowest'"),
@@ -2515,6 +2612,19 @@ def test_explain_takes_a_text_that_starts_with_a_dash_and_shows_a_lone_mark(tmp_
     assert lines[1] == "words:      - कि" and lines[-1] == "  start  क ◌ि"
 
 
+@each("algorithm", ALGORITHMS)
+def test_explain_shows_only_the_pieces_of_a_long_word(algorithm, tmp_path):
+    tok = trained(algorithm)
+    [line] = explained(tok, "the" * 34, tmp_path)[4:]
+    assert line == f"  a long word, so only its pieces: {' '.join(pieces(tok, 'the' * 34))}"
+
+
+def test_explain_shows_every_model_under_its_number_of_ids(folder, tmp_path):
+    (tmp_path / "tiny.model").write_bytes(sentencepiece())
+    output = run("explain", "ab", "-m", folder / "m.json", "-m", tmp_path / "tiny.model").stdout
+    assert re.findall(b"== (.*) ==", output) == [b"BPE of 1,000 ids", b"Unigram of 9 ids"]
+
+
 def test_explain_without_a_model_trains_three_on_the_demos_corpus():
     output = run("explain", "The slowest").stdout.decode()
     assert re.findall(r"^== (\w+)", output, re.M) == ["BPE", "WordPiece", "Unigram"]
@@ -2569,9 +2679,10 @@ def test_the_readmes_chunks_stay_within_the_limit_and_lose_nothing(algorithm):
 
 
 def test_the_readme_reads_a_codes_file(tmp_path):
-    (tmp_path / "codes").write_bytes(b"#version: 0.2\r\nl o\r\nlo w</w>\r\n")
+    (tmp_path / "codes").write_bytes(b"#version: 0.2\r\nl o\r\nlo w</w>\r\nw \xc2\xa0\r\n")
     nmt = recipe("codes_path", tr=tr, codes_path=tmp_path / "codes")["nmt"]
     assert pieces(nmt, "lolow wo") == ["lo", "low</w>", "w", "o</w>"]
+    assert pieces(nmt, "w\xa0o\r\n") == ["w\xa0", "o</w>"]
 
 
 def test_the_readme_gives_the_length_of_part_one_and_of_the_rest():

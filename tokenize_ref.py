@@ -644,7 +644,7 @@ import shutil
 import struct
 import warnings
 from array import array
-from collections import ChainMap
+from collections import ChainMap, deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -657,7 +657,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Pro
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 __all__ += ["Tokenizer", "Token", "TokenizerError", "train", "Step", "count_words", "balance"]
 __all__ += ["BPE", "WordPiece", "Unigram", "pre_tokenize", "Split", "load", "save"]
 
@@ -848,8 +848,8 @@ class Tokenizer:
             return special_ids if allow_special else ()
         names = _listed("allow_special", allow_special, ordered=False)
         for name in names:
-            is_special = self.vocab.get(_checked_text(name)) in special_ids
-            _require(is_special, f"allow_special names {name!r}, which is no special token")
+            is_added = self.vocab.get(_checked_text(name)) in self._pipeline.added_ids
+            _require(is_added, f"allow_special names {name!r}, which is no special token")
         return {self.vocab[name] for name in names}
 
     def _encoder(self, dropout: float, alpha: float | None, rng: Random | None) -> "_Encoder":
@@ -890,6 +890,7 @@ class Tokenizer:
         self, ids: Iterable[int], *, skip_special_tokens: bool = False
     ) -> Iterator[str]:
         """Yield the text of `decode` as the ids arrive, holding back only what may yet change.
+        To continue a prompt, stream its ids first, or Llama loses the space after it.
 
         >>> tok = Tokenizer(BPE([]))
         >>> list(tok.decode_stream(tok.encode("né")))
@@ -953,13 +954,20 @@ class Tokenizer:
         """Return a larger tokenizer in which every old id keeps its piece.
 
         New ids follow the highest old one: those `special_tokens` that are new, and then, for BPE,
-        up to `new_pieces` pieces learned from `corpus`. That is continued training (Purason et al.
-        2025): the corpus is spelled by this tokenizer, and merging goes on from there, so each new
-        piece can be reached. Characters that the alphabet lacks come first, commonest first.
+        up to `new_pieces` pieces learned from `corpus`. An old piece that no merge makes or uses,
+        such as BERT's [unused3], can become special too, and keeps its id.
 
-        New pieces apply to all text, so old text can get new ids too: Llama, which writes LF as a
-        byte, learns it from lines that end in one. A mapping is texts with their counts, and unlike
-        in `train` they are normalized and split.
+        Learning is continued training (Purason et al. 2025): the corpus is spelled by this
+        tokenizer, and merging goes on from there, so each new piece can be reached. A character
+        that the vocabulary lacks comes first if it would be lost. If it is written as bytes, it
+        competes with the merges by the tokens that it saves. One byte saves none, so such a
+        character is added only for a merge, and a control character such as LF never. If a
+        vocabulary of plain characters keeps every digit alone, like Llama's, it goes on doing so.
+
+        New pieces apply to all text, so old text can get new ids too. No merge crosses a cut of the
+        split rule, which is why GPT-2 soon runs out of Kannada pieces, and `keep_marks` is not
+        known here. `corpus` is text, or a mapping of texts to counts, and is normalized and split.
+        So do not pass the result of `count_words`, whose " word" would teach Llama "▁▁word".
 
         >>> tok = Tokenizer(BPE([("l", "o")])).extend("low", new_pieces=2, special_tokens=["<s>"])
         >>> list(tok.vocab.items())[-4:]
@@ -973,9 +981,8 @@ class Tokenizer:
         if corpus is None:
             return tok
         words = _model_words(tok._pipeline, corpus)
-        larger = self._of(
-            _with_pieces(tok._pipeline, *_learn_more(tok._pipeline, words, new_pieces))
-        )
+        pieces, merges = _learn_more(tok._pipeline, words, new_pieces)
+        larger = self._of(_with_pieces(tok._pipeline, pieces, merges))
         _warn_if_short(larger, len(tok.vocab) + new_pieces, words)
         return larger
 
@@ -1079,7 +1086,8 @@ def _warn_if_short(tok: Tokenizer, size: int, words: Mapping[str, int]) -> None:
         unit = "bytes" if tok._pipeline.is_byte_level else "characters"
         warnings.warn(
             f"the vocabulary has {len(tok.vocab):,} ids, not {size:,}: the corpus has only "
-            f"{_length(words):,} {unit} in {sum(words.values()):,} words",
+            f"{_length(words):,} {unit} in {sum(words.values()):,} words, as the split rule "
+            "cuts them, and no piece can cross a cut",
             stacklevel=3,
         )
 
@@ -1293,10 +1301,11 @@ def _joins_mark(pair: Pair) -> bool:
 
 
 def _model_words(pipeline: "_Pipeline", corpus: _Texts) -> Counter[str]:
-    """Count the words that a tokenizer's model gets to see."""
+    """Count the words that a tokenizer's model would see, if it lacked no byte."""
+    stages = [stage for stage in pipeline.stages if not isinstance(stage, _LeaveOut)]
     words: Counter[str] = Counter()
     for text, count in _counted_texts(corpus):
-        for part in _run(pipeline.stages, _as_part(text), pipeline.vocabulary.special_ids):
+        for part in _run(stages, _as_part(text), pipeline.vocabulary.special_ids):
             if part.id is None:
                 words[part.text] += count
     _require(words, "the corpus is empty: it has no words")
@@ -1317,11 +1326,43 @@ def _learn_more(
         for symbol in symbols:
             if symbol not in vocabulary.ids:
                 lacking[symbol] += words[word]
-    pieces = sorted(lacking, key=lambda symbol: (-lacking[symbol], symbol))[:size]
-    tally = _Tally(words, spellings.__getitem__, [*vocabulary.ordinary, *pieces], marks.prefix)
-    learned = _learn_merges(tally, partial(_may_learn, marks, vocabulary.ids))
-    merges = [pair for pair, _ in islice(learned, min(size - len(pieces), sys.maxsize))]
-    return pieces + [marks.join(pair) for pair in merges], merges
+    savings = {symbol: count * _saving(vocabulary, symbol) for symbol, count in lacking.items()}
+    ranked = sorted(lacking, key=lambda symbol: (-savings[symbol], -lacking[symbol], symbol))
+    waiting = deque(symbol for symbol in ranked if savings[symbol] > 0)
+    alphabet = [*vocabulary.ordinary, *waiting, *filter(str.isprintable, lacking)]
+    if _keeps_digits_alone(pipeline, model.merges):
+        alphabet = [symbol for symbol in alphabet if not symbol.isdecimal()]
+
+    pieces: dict[str, None] = {}  # an ordered set
+    merges = []
+    tally = _Tally(words, spellings.__getitem__, alphabet, marks.prefix)
+    for pair, count in _learn_merges(tally, partial(_may_learn, marks, vocabulary.ids)):
+        while waiting and savings[waiting[0]] >= count:
+            pieces[waiting.popleft()] = None
+        needed = dict.fromkeys(half for half in pair if half in lacking and half not in pieces)
+        if len(pieces) + len(needed) >= size:
+            break
+        pieces |= needed | {marks.join(pair): None}
+        merges.append(pair)
+    return [*pieces, *waiting][:size], merges
+
+
+def _saving(vocabulary: "_Vocabulary", symbol: str) -> float:
+    """Return the tokens that an id would save at each use of a symbol: infinite if it is lost."""
+    data = vocabulary.marks.strip(symbol).encode()
+    if not all(byte in vocabulary.byte_ids for byte in data):
+        return math.inf
+    needs_boundary = vocabulary.boundary_byte and len(symbol) > 1
+    return len(data) if needs_boundary else len(data) - 1
+
+
+def _keeps_digits_alone(pipeline: "_Pipeline", merges: Iterable[Pair]) -> bool:
+    """SentencePiece has such a rule, which only its merges show. Byte level and marks are not its
+    own, and there the split rule says which digits may join."""
+    if pipeline.is_byte_level or any(pipeline.vocabulary.marks):
+        return False
+    has_digits = any(map(str.isdecimal, pipeline.vocabulary.ordinary))
+    return has_digits and not any(map(str.isdecimal, chain(*merges)))
 
 
 # 9. Models ----------------------------------------------------------------------------------------
@@ -1359,6 +1400,7 @@ class _Marks(NamedTuple):
 
 class BPE:
     """The model of `segment_bpe`. `merges` lists the pairs by rank, or maps each to its rank.
+    A Counter, or numbers that never rise and are not 0, are counts, and keep the order given.
 
     >>> BPE([("e", "s"), ("es", "t"), ("l", "o"), ("lo", "w")]).segment("lowest")
     ['low', 'est']
@@ -1544,6 +1586,7 @@ class BPE:
 
 class WordPiece:
     """The model of `segment_wordpiece`. `pieces` lists them in order, or maps each to its id.
+    A mapping gives only the order: `Tokenizer` numbers the pieces afresh.
 
     >>> WordPiece(["hug", "hugs", "##s"]).segment("hugss")
     ['hugs', '##s']
@@ -1761,9 +1804,9 @@ def pre_tokenize(text: str, split: "_Rules" = "words") -> list[tuple[str, int, i
     ['Mr.', 'Li', 'ca', "n't", 'pay', '$', '3,000', '.']
 
     "treebank" expects one sentence, so it splits off only the final period. It differs from
-    NLTK's TreebankWordTokenizer in that it treats ’ “ ” ‘ as quotes too, splits a clitic
-    before any whitespace or closing quote, and splits "cannot", "gonna" and their like only at
-    the start of a word.
+    NLTK's TreebankWordTokenizer in that it keeps ", which NLTK rewrites as `` or '', treats ’ “ ” ‘
+    as quotes too, splits a clitic before any whitespace or closing quote, and splits "cannot",
+    "gonna" and their like only at the start of a word.
     """
     words = _run(_splits(split), _as_part(_checked_text(text)))
     return [(word.text, *word.origin.span(0, len(word.text))) for word in words]
@@ -1930,7 +1973,7 @@ _TREEBANK = _either(
     r"(?i:(?<=d)['’]ye|(?<=more)['’]n|(?<=['’]t)(?:is|was))",  # and of those
     rf"\S(?:(?!{_TREEBANK_ALONE})\S)*",  # anything else, up to one of the tokens that stand alone
 )
-_SCRIPTS = [  # ranges that hold the letters of one script, and no other letters
+_SCRIPTS = [  # the usual letters of each script; Greek's hold some Coptic, and Latin's lack a few
     r"A-\u00aa\u00ba-\u02b8\u1e00-\u1eff\u2c60-\u2c7f\ua722-\ua7ff\ufb00-\ufb06Ａ-ｚ",  # Latin
     r"\u0370-\u03ff\u1f00-\u1fff",  # Greek
     r"\u0400-\u052f\u1c80-\u1c8f\ua640-\ua69f",  # Cyrillic
@@ -2113,6 +2156,9 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
     _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
     _require(isinstance(path, str | os.PathLike), "save needs a path")
     file = tok._pipeline.describe()
+    data = json.dumps(file, ensure_ascii=False, indent=1).encode() + b"\n"
+    _check_stages(file)  # what is saved must load
+    _require(len(data) <= _LARGEST_FILE, "the file would be larger than the limit of 256 MiB")
     ours = file["model"].get("tokenize_ref") or {}
     if ours.get("byte_fallback"):
         warnings.warn(
@@ -2126,7 +2172,7 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
             f"splits one of the {len(ours['rare']):,} rare pieces",
             stacklevel=2,
         )
-    _write(path, json.dumps(file, ensure_ascii=False, indent=1).encode() + b"\n")
+    _write(path, data)
 
 
 def _write(path: str | os.PathLike[str], data: bytes) -> None:
@@ -2282,8 +2328,10 @@ class _Vocabulary:
                 numbers = [id for id in numbers if id not in self.special_ids]
             return list(map(self.pieces.__getitem__, numbers))
         except KeyError as error:
+            id = error.args[0]
             last = max(self.pieces)
-            raise TokenizerError(f"no piece has the id {error}: ids run from 0 to {last}") from None
+            cause = "the vocabulary skips it" if 0 <= id < last else f"ids run from 0 to {last}"
+            raise TokenizerError(f"no piece has the id {id}: {cause}") from None
         except TypeError as error:
             raise TokenizerError(f"ids must be a sequence of integers: {error}") from None
 
@@ -2910,9 +2958,8 @@ class _Options:
         _require(prefix == usual, f"the prefix {prefix!r} works only in its own file")
         if suffix:
             _require(self.drops_whitespace, "end_of_word needs a split rule that drops whitespace")
-        _check_unmarked(
-            model._marks, {*self.specials, *_special_tokens([self.unknown])} - {"<unk>"}
-        )
+        names = {*self.specials, *_special_tokens([self.unknown])}
+        _check_unmarked(model._marks, names - {"<unk>"})
 
     def vocab(self, model: _Model) -> dict[str, int]:
         if self.byte_level:
@@ -3067,18 +3114,21 @@ def _normalizers(normalize: str | Sequence[str]) -> list[_Json]:
 
 
 def _with_specials(pipeline: _Pipeline, tokens: Sequence[str]) -> _Pipeline:
-    vocabulary = pipeline.vocabulary
+    model, vocabulary = pipeline.model, pipeline.vocabulary
     _check_unmarked(vocabulary.marks, tokens)
+    merges = model.merges if isinstance(model, BPE) else ()
+    merged = set(chain(*merges, map(vocabulary.marks.join, merges)))
     for token in tokens:
-        is_free = token not in vocabulary.ids or vocabulary.ids[token] in vocabulary.special_ids
-        _require(is_free, f"{token!r} is a piece already, and cannot become a special token")
+        _require(token not in merged, f"{token!r} is a piece already, and merges depend on it")
     new = [token for token in tokens if token not in vocabulary.ids]
-    new_ids = {token: id for id, token in enumerate(new, max(vocabulary.pieces) + 1)}
+    ids = vocabulary.ids | {token: id for id, token in enumerate(new, max(vocabulary.pieces) + 1)}
     file = pipeline.describe()
-    added = [_describe_special(token, id) for token, id in new_ids.items()]
-    file["added_tokens"] = (file.get("added_tokens") or []) + added
+    added = {token["content"]: token for token in file.get("added_tokens") or []}
+    for token in tokens:
+        added[token] = added.get(token, _describe_special(token, ids[token])) | {"special": True}
+    file["added_tokens"] = list(added.values())
     if max(vocabulary.pieces) >= len(vocabulary.pieces):  # past a gap, only the vocab keeps an id
-        file["model"] = file["model"] | {"vocab": vocabulary.ids | new_ids}
+        file["model"] = file["model"] | {"vocab": ids}
     return _build(file)
 
 
@@ -3143,7 +3193,7 @@ def _check_fancy(pattern: str) -> None:
     )
     outside_classes = _either(
         "[$^]",  # an end of the text, and not of each line
-        r"\{,|}\+|\{\d+}\?",  # a repeat with no least number, or a repeat of a repeat
+        r"\{,|[?*+}]\{|}\+|\{\d+}\?",  # a repeat with no least number, or a repeat of a repeat
     )
     found = re.search(unlike, unescaped)
     found = found or re.search(outside_classes, re.sub(r"\[[^]]*]", "_", unescaped))
@@ -3622,10 +3672,10 @@ def _read_pieces(options: _Json) -> tuple[dict[int, str], int | None]:
     _require(numbered, "an id in the vocab is not an integer from 0 up")
     pieces = dict(zip(vocab.values(), vocab, strict=True))
     _require(len(pieces) == len(vocab), "two pieces in the vocab have the same id")
-    if not options["unk_token"]:
-        return pieces, None
-    _require(options["unk_token"] in vocab, "unk_token is not in the vocab")
-    return pieces, vocab[options["unk_token"]]
+    unknown = vocab.get(_checked_text(options["unk_token"]) or None)
+    needed = options["type"] == "WordPiece" and options["unk_token"]
+    _require(unknown is not None or not needed, "unk_token is not in the vocab")
+    return pieces, unknown
 
 
 def _build_model(options: _Json, ordinary: Mapping[str, int]) -> _Model:
@@ -3639,7 +3689,7 @@ def _build_model(options: _Json, ordinary: Mapping[str, int]) -> _Model:
         )
     if options["type"] == "Unigram":
         scores = dict(options["vocab"])
-        lowest = min(_checked_scores(scores.values()))
+        lowest = min(_checked_scores(scores.values(), 1e101))  # see `unknown_score`
         for piece in scores.keys() - ordinary.keys():
             del scores[piece]
         read = float if options["exact_scores"] else _rounded_twice
@@ -3691,8 +3741,9 @@ def _implied_stages(
     if not isinstance(model, BPE) or model._seams is None:
         return
     can_write_all = vocabulary.unknown is not None or vocabulary.byte_ids
-    if _TO_BYTE_LEVEL in [*rewrites, *rules] and not can_write_all:
-        yield from _leaving_out(vocabulary)
+    missing = "".join(char for char in _byte_alphabet() if char not in vocabulary.ordinary)
+    if _TO_BYTE_LEVEL in [*rewrites, *rules] and missing and not can_write_all:
+        yield _LeaveOut(f"[{re.escape(missing)}]", "")
     patterns = {rule.pattern for rule in rules if isinstance(rule, Split)}
     if " " not in _rewritten(rewrites, "a b"):
         patterns.discard(re.escape(" "))  # Gemma splits at spaces, but only once there are none
@@ -3700,18 +3751,16 @@ def _implied_stages(
         yield from _llama_words(model._seams, vocabulary)
 
 
-def _leaving_out(vocabulary: _Vocabulary) -> list[_Rewrite]:
+class _LeaveOut(_Replace):
     """Falcon lacks some bytes and an unknown token. Its ids are those of the text without them."""
-    missing = "".join(char for char in _byte_alphabet() if char not in vocabulary.ordinary)
-    leave_out = partial(_leave_out, str.maketrans("", "", missing))
-    return [_Convert(f"[{re.escape(missing)}]", leave_out)] if missing else []
 
-
-def _leave_out(table: Mapping[int, int | None], text: str) -> str:
-    kept = text.translate(table)
-    if kept != text:
-        warnings.warn("some bytes have no id in this vocabulary, and are left out", stacklevel=1)
-    return kept
+    def apply(self, text: str) -> str:
+        kept = _compile(self.pattern).sub("", text)
+        if kept != text:
+            warnings.warn(
+                "some bytes have no id in this vocabulary, and are left out", stacklevel=1
+            )
+        return kept
 
 
 _BY_LETTERS = _either(
@@ -3833,7 +3882,7 @@ def _read_pattern(pattern: _Json) -> str:
     match list(pattern.items()):
         case [("String", str(text))] if text:
             return re.escape(text)
-        case [("Regex", str(text))] if text:
+        case [("Regex", str(text))]:
             _compile(text)
             return text
     raise TokenizerError(f"a pattern must be a String or a Regex, not {reprlib.repr(pattern)}")
@@ -4348,10 +4397,16 @@ def _listed(name: str, value: Any, ordered: bool = True) -> list[Any]:
 
 
 def _by_rank(name: str, value: Any) -> list[Any]:
-    """Do as `_listed`, but sort a mapping's keys by its numbers. A Counter's are no ranks."""
-    if isinstance(value, Mapping) and all(isinstance(rank, Real) for rank in value.values()):
-        return list(value) if isinstance(value, Counter) else sorted(value, key=value.__getitem__)
-    return _listed(name, value)
+    """Do as `_listed`, but sort a mapping's keys by its numbers, unless those are counts: a
+    Counter's, or numbers that never rise and have no 0 among them."""
+    if not (isinstance(value, Mapping) and all(isinstance(n, Real) for n in value.values())):
+        return _listed(name, value)
+    falling = 0 not in value.values() and all(a >= b for a, b in pairwise(value.values()))
+    return (
+        list(value)
+        if falling or isinstance(value, Counter)
+        else sorted(value, key=value.__getitem__)
+    )
 
 
 def _special_tokens(special_tokens: str | Sequence[str]) -> list[str]:
@@ -4403,9 +4458,9 @@ def _is_made_by(pair: Any, piece: Any) -> bool:
     return isinstance(pair, tuple) and piece == "".join(map(str, pair))
 
 
-def _checked_scores(scores: Iterable[Any]) -> list[float]:
+def _checked_scores(scores: Iterable[Any], limit: float = 1e100) -> list[float]:
     floats = [score if type(score) is float else _as_float(score) for score in scores]
-    _require(all(abs(score) < 1e100 for score in floats), "a score must be finite, and below 1e100")
+    _require(all(abs(score) < limit for score in floats), "a score must be finite, and below 1e100")
     return floats
 
 
@@ -4753,11 +4808,14 @@ def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
     _train_flags(command("train", _train_command, about, argument_default=argparse.SUPPRESS))
     _encode_flags(command("encode", _encode_command, "print a line of ids for each line of text"))
     command("decode", _decode_command, "print the text of each line of ids, less the template")
-    add = command("compare", _compare_command, "tabulate what each file costs").add_argument
-    add("-m", "--model", dest="models", metavar="MODEL", action="append", required=True)
+    about = "tabulate what each file costs"
+    notes = "relative is to the first file's tokens, and fallback is always 0 at byte level"
+    add = command("compare", _compare_command, about, epilog=notes).add_argument
+    models: _Json = {"dest": "models", "metavar": "MODEL", "action": "append"}
+    add("-m", "--model", **models, required=True)
     add = command("explain", _explain_command, "show why a text is cut as it is").add_argument
     add("text", metavar="TEXT", help="put -- before one that starts with a dash")
-    add("-m", "--model", metavar="MODEL", help="default: three, trained on the demo's corpus")
+    add("-m", "--model", **models, help="default: three, trained on the demo's corpus")
     return parser, commands.choices
 
 
@@ -4804,6 +4862,9 @@ def _train_command(files: list[str], output: str, encoding: str, **options: Any)
         if step.done % (step.total // 100 or 1) == 0:
             show(f"training: {step.done:,} of {step.total:,}")
 
+    for token in options.get("special_tokens", []):  # the flag takes all that follows it
+        is_file = os.path.exists(token) and not os.path.isdir(token)
+        _require(not is_file, f"--special-tokens took the file {token}: put files before the flag")
     output = "/dev/stdout" if output == "-" else output
     _check_output(output, files)
     corpus: _Texts = (line for name in files for line in _lines(name, encoding))
@@ -4946,16 +5007,19 @@ def _width(text: str) -> int:
 _Show = Callable[[str], str]
 
 
-def _explain_command(text: str, model: str | None) -> None:
-    if model is not None:
-        _explain(load(model), text)
-        return
-    source, words = demo_words()
-    size = 800 + 2 * len(set("".join(words)))  # WordPiece's alphabet has two forms of a character
-    print(f"These three are trained on {source}. For another tokenizer, give -m MODEL.")
-    for algorithm in "bpe", "wordpiece", "unigram":
-        print()
-        _explain(train(Counter(words), algorithm, vocab_size=size), text)
+def _explain_command(text: str, models: list[str] | None) -> None:
+    if models:
+        toks = [load(model) for model in models]
+    else:
+        source, words = demo_words()
+        size = 800 + 2 * len(set("".join(words)))  # WordPiece has two forms of each character
+        print(f"These three are trained on {source}. For another tokenizer, give -m MODEL.\n")
+        algorithms = "bpe", "wordpiece", "unigram"
+        toks = [train(Counter(words), algorithm, vocab_size=size) for algorithm in algorithms]
+    for i, tok in enumerate(toks):
+        if i > 0:
+            print()
+        _explain(tok, text)
 
 
 def _explain(tok: Tokenizer, text: str) -> None:
@@ -4965,25 +5029,34 @@ def _explain(tok: Tokenizer, text: str) -> None:
     normalized = "".join(part.text for part in _run(pipeline.normalizers, _as_part(text)))
     words = list(_run(pipeline.stages, _as_part(text)))
     shown = [show(word.text) if word.id is None else _visible(word.text) for word in words]
-    print(f"== {repr(model).strip('<>')} ==")
+    print(f"== {type(model).__name__} of {len(tok.vocab):,} ids ==")
     print(f"normalized: {_as_text(_TO_BYTE_LEVEL in pipeline.normalizers, normalized)}")
     print(f"words:      {' '.join(shown)}")
     for word, heading in zip(words, shown, strict=True):
-        if word.id is not None:
-            lines = ["an added token, which the model never sees"]
-        elif isinstance(model, BPE):
-            lines = _explain_bpe(model, word.text, show)
-        elif isinstance(model, WordPiece):
-            lines = _explain_wordpiece(model, word.text, show)
-        else:
-            lines = _explain_unigram(model, word.text, show)
         if word.id is None:
-            lines += _explain_fallback(pipeline, word.text, show)
+            lines = _explain_word(pipeline, word.text, show)
+        else:
+            lines = ["an added token, which the model never sees"]
         print(f"\n{heading}", *lines, sep="\n  ")
     pieces = pipeline.vocabulary.pieces
     tokens = [_visible(pieces[id]) if id in pipeline.added_ids else show(pieces[id]) for id in ids]
     print(f"\npieces: {' '.join(tokens)}")
     print(f"ids:    {' '.join(map(str, ids))}")
+
+
+def _explain_word(pipeline: _Pipeline, word: str, show: _Show) -> list[str]:
+    model = pipeline.model
+    if isinstance(model, WordPiece) and len(word) > model._longest_word:
+        lines = [f"the file allows a word only {model._longest_word} characters"]
+    elif len(word) > 100:  # its steps would fill pages
+        return [f"a long word, so only its pieces: {' '.join(map(show, model.segment(word)))}"]
+    elif isinstance(model, BPE):
+        lines = _explain_bpe(model, word, show)
+    elif isinstance(model, WordPiece):
+        lines = _explain_wordpiece(model, pipeline.vocabulary.ordinary, word, show)
+    else:
+        lines = _explain_unigram(model, word, show)
+    return lines + _explain_fallback(pipeline, word, show)
 
 
 def _as_text(is_byte_level: bool, piece: str) -> str:
@@ -5008,10 +5081,9 @@ def _explain_bpe(model: BPE, word: str, show: _Show) -> list[str]:
     return _table(rows, 2).split("\n")
 
 
-def _explain_wordpiece(model: WordPiece, word: str, show: _Show) -> list[str]:
-    if len(word) > model._longest_word:
-        return [f"the file allows a word only {model._longest_word} characters"]
-    known = set(model.pieces)
+def _explain_wordpiece(
+    model: WordPiece, known: Container[str], word: str, show: _Show
+) -> list[str]:
     rows = []
     rest = word
     for piece in model.segment(word):

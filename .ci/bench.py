@@ -34,6 +34,7 @@ from peers import (
     load_tiktoken,
     path_of,
     read,
+    recipe,
     release,
     source_code,
     tokenizers_1,
@@ -175,6 +176,19 @@ def decoding():
         peer = load_tiktoken(name) if name in RANK_FILES else hf.Tokenizer.from_file(path_of(name))
         who = "tiktoken" if name in RANK_FILES else "tokenizers 0.23.3"
         race(f"decode english: {name}", contenders | {who: partial(each, peer.decode, ids)})
+
+
+def chunking():
+    def contender(function):
+        return lambda: [partial(function, tr.load(path_of("gpt2")))]
+
+    text, names = read("text/chinese.txt")[:200_000], {}
+    exec(recipe("def chunks"), names)
+    chunks = contender(lambda tok: list(names["chunks"](tok, text, 256)))
+    race(
+        "chunks of chinese: gpt2",
+        {"ours": chunks, "encode": contender(lambda tok: tok.encode(text))},
+    )
 
 
 def loading():
@@ -335,7 +349,7 @@ def growth():
     grow("a stream of 2 million distinct words", stream, 200_000, 2_000_000)
 
 
-BENCHES = [encoding, awkward_files, spans, decoding, loading, training, memory, growth]
+BENCHES = [encoding, awkward_files, spans, decoding, chunking, loading, training, memory, growth]
 
 
 if __name__ == "__main__":

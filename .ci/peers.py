@@ -645,6 +645,7 @@ def known_answers():
         (pieces(t5, "410 411 490"), ["▁", "410", "▁4", "11", "▁4", "90"]),
         ([n for n in range(1000) if len(falcon.encode(str(n))) > 1], [957]),
         (pieces(llama, "2023"), list("▁2023")),
+        (llama.encode("<s></s>", allow_special={"<s>", "</s>"}), [1, 2]),
         ([n for n in range(1000) if len(gpt4.encode(str(n))) > 1], []),
         ({token[2:] for token in t5.tokenize("\ufdfa", add_special_tokens=False)[1:]}, {(0, 1)}),
         ("Иванов".encode() in pickle.dumps([t5.encode("Иванов"), t5]), False),
@@ -764,8 +765,7 @@ def extended():
         new = list(tok.vocab)[len(old.vocab) + 1 :]
         cases = [(piece, tok.model.segment(piece), [piece]) for piece in new]
         cases += [(piece, tok.vocab[piece], id) for piece, id in old.vocab.items()]
-        # Phi-3 lacks a piece for LF, and learns one.
-        cases += [(t, tok.encode(t), old.encode(t)) for t in (" ".join(t.split()) for t in english)]
+        cases += [(text, tok.encode(text), old.encode(text)) for text in english]
         yield f"extend {name}: new pieces, old ids, English", cases
         peer = hf.Tokenizer.from_file(saved(tok))
         yield f"extend {name}: in tokenizers", against_hf(tok, peer, inputs, allow_special=True)
@@ -774,6 +774,24 @@ def extended():
         peer = hf.Tokenizer.from_file(saved(tok))
         inputs = [f"{text[:99]}<|new|>{text[-9:]}" for text in english]
         yield f"extend {name}: in tokenizers", against_hf(tok, peer, inputs, allow_special=True)
+
+
+def extended_llama():
+    llama, chinese = tr.load(path_of("phi3")), read("text/chinese.txt")
+    numbers = llama.extend("10 10 10", new_pieces=2)
+    kannada = llama.extend(lines("udhr/kan.txt"), new_pieces=500)
+    bert = tr.load(path_of("bert-uncased")).extend(special_tokens=["[unused3]"])
+    rows = [
+        ("digits", pieces(numbers, "in 100"), ["▁in", "▁", "1", "0", "0"]),
+        ("line ends", kannada.encode("a.\nb"), llama.encode("a.\nb")),
+        ("[unused3]", bert.encode("[unused3]", allow_special=True), [101, 4, 102]),
+    ]
+    yield "extend: Llama's digits and line ends, and BERT's unused pieces", rows
+    tokens = len(llama.extend(chinese[:400_000], new_pieces=3000).encode(chinese[400_000:500_000]))
+    yield (
+        f"extend phi3: Chinese to {tokens:,} tokens, at most 85,000",
+        [(0, tokens <= 85_000, True)],
+    )
 
 
 def recipe(word):
@@ -952,6 +970,7 @@ def released_commands():
 
 USUAL = [published, released_files, released_training, rank_files, released_commands]
 USUAL += [version_2, sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_answers]
+USUAL += [extended_llama]
 OTHERS = [quality, random_version_2, extended, components, trained, languages, recipes]
 OTHERS += [subword_nmt, treebank, scripts]
 
