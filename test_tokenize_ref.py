@@ -1143,6 +1143,7 @@ def test_every_model_takes_new_special_tokens_and_encodes_as_before(algorithm, t
         (lambda: tr.BPE({1: "a"}), "would be lost"),
         (lambda: tr.BPE({("a", "b")}), "order"),
         (lambda: tr.WordPiece(["a", ""]), "non-empty"),
+        (lambda: tr.WordPiece({"a", 1}), "non-empty str"),
         (lambda: tr.Unigram({"a": math.nan}), "finite"),
         (lambda: tr.Split("a", "glued"), "behavior"),
         (lambda: tr.Tokenizer(tr.BPE([(" ", "a")]), byte_level=True), "GPT-2's alphabet"),
@@ -2003,10 +2004,11 @@ def test_a_template_of_version_2_lists_ids_and_a_word_may_have_any_length(load, 
     template = part("TemplateProcessing", single=single, pair=[*single, {"seq": "B", "type_id": 1}])
     vocab = {"a": 0, "##a": 1, "?": 2}
     model = part("WordPiece", vocab=vocab, unk_token="?", max_input_chars_per_word=None)
-    tok = load(version="2.0", post_processor=template, model=model)
+    tok = load(version="2.0", post_processor=template, model=model, added_tokens=[added("?", id=2)])
     assert tok.encode("a" * 101) == [2, 2, 0] + [1] * 100
     works_like_any_other(tok, tmp_path, ["aa"])
     pair = json.loads((tmp_path / "saved.json").read_bytes())["post_processor"]["pair"]
+    assert pair[0] == {"SpecialToken": {"id": "?", "type_id": 0}}
     assert pair[-1] == {"Sequence": {"id": "B", "type_id": 1}}
 
 
@@ -2126,6 +2128,8 @@ def test_a_sentencepiece_bpe_can_learn_more(load_model):
         ({"more": [("a", 1)]}, "twice"),
         ({"more": [("?", 2)]}, "one unknown piece"),
         ({"more": [("x", 5)]}, "unused"),
+        ({"trainer": IS_BPE, "more": [("<x>", 4), ("▁ca", 1)]}, "merges must reach '▁ca'"),
+        ({"trainer": IS_BPE, "more": [(f"<{n}>", 4) for n in range(999)]}, "pass 5,000"),
         ({"more": [(b"\xff", 1)]}, "not UTF-8"),
         ({"more": [("x" * 10_001, 1)]}, "10,000 characters"),
     ],

@@ -157,8 +157,8 @@ def sample_bpe(word: str, ranks: Mapping[Pair, int], dropout: float, rng: Random
     breaks it up. So while a model is trained, merges are dropped at random, typically one in ten.
     A step drops each of the `merge_places` in turn if its *draw*, `rng.random()`, is below
     `dropout`. At the first survivor it stops drawing and merges. The next step tries them all anew,
-    and a step with no survivor is the last. The paper's own code samples so, but Hugging Face also
-    draws for places that are gone, and subword-nmt merges all of a pair's survivors in one step.
+    and a step with no survivor is the last. The paper's code samples so, but Hugging Face also
+    draws for pairs that a merge broke up, and subword-nmt merges all survivors in one step.
     """
     symbols = list(word)
     while True:
@@ -284,8 +284,8 @@ def unknown_score(scores: Mapping[str, float]) -> float:
     """Return floor(7 * worst) - 10, where `worst` is the least of -1 and all the scores.
 
     Hugging Face scores an unknown character 10 below the lowest piece, and unlike SentencePiece it
-    counts section 5's byte pieces, such as <0x41>. We save those with the score floor(7 * worst),
-    so that the text "<0x41>" scores better as its six characters.
+    counts section 5's byte pieces. Part II gives those the score floor(7 * worst), which is below
+    that of any six characters, so that the text "<0x41>" is never taken for a byte.
     """
     worst = min([-1.0, *scores.values()])
     return math.floor(7 * worst) - 10.0
@@ -365,7 +365,7 @@ def log_add(a: float, b: float) -> float:
 
 LONGEST_SEED = 16  # SentencePiece's default: longer pieces are seldom used again
 SEEDS_PER_PIECE = 5  # our choice: enough to leave pruning a choice, and each costs time
-KEPT_SHARE = 3 / 4  # SentencePiece's too. Prune in steps, as a piece's worth depends on the rest
+KEPT_SHARE = 3 / 4  # as in SentencePiece. Prune in steps: a piece's worth depends on the rest
 LEAST_PROBABILITY = 1e-15  # EM drives an unused piece towards 0, yet pruning may leave it needed
 DECIMALS = 12  # scores are rounded to these places, which hides most float noise and suits JSON
 
@@ -375,8 +375,8 @@ def train_unigram(words: Mapping[str, int], size: int) -> dict[str, float]:
 
     It starts from `maximize` on the counts of all characters and of SEEDS_PER_PIECE * size seeds.
     A round is one step of EM, then pruning, and the round that prunes nothing is the last. Pruning
-    and the result use rounded scores. EM goes on from the exact ones, which it does not first scale
-    back to a sum of 1. SentencePiece and Hugging Face also discount rare pieces in EM.
+    and the result use rounded scores. EM goes on from the unrounded ones, which are not rescaled
+    after pruning. SentencePiece and Hugging Face also discount rare pieces in EM.
 
     >>> list(train_unigram({"low": 5, "lower": 2, "newest": 6, "widest": 3}, 3))[-3:]
     ['low', 'newest', 'est']
@@ -489,7 +489,7 @@ BYTE_NAME = "<0x[0-9A-Fa-f+][0-9A-Fa-f]>"  # all that Hugging Face decodes as a 
 
 
 def is_reserved(piece: str, names: Container[str] = ("<unk>",)) -> bool:
-    """No trainer may learn a piece that is exactly <unk> (##<unk> is not) or holds a BYTE_NAME."""
+    """No piece may be learned that holds a BYTE_NAME, or is one of `names` (##<unk> is not)."""
     return piece in names or re.search(BYTE_NAME, piece) is not None
 
 
@@ -566,8 +566,8 @@ def demo_toy() -> None:
         print(f"{tied[0]:9}count {pairs[best]}   tied with: {', '.join(tied[1:]) or 'none'}")
         merge_everywhere(corpus, best, "".join(best))
 
-    print("\n3. Each learns 6 pieces from it. Notice that lowest is new, yet made of those pieces;")
-    print("that wider has to be spelled out; and that café comes back whole from its bytes.\n")
+    print("\n3. Three algorithms learn 6 pieces from it; ## continues a word. Notice that lowest")
+    print("is new, yet made of those pieces, and that café, with its new letters, goes as bytes.\n")
     for word in "newest", "lowest", "wider", "café":
         for name, (segment, vocab, prefix) in train_all(TOY, 6).items():
             ids = encode_text(word, segment, vocab, prefix)
@@ -965,9 +965,11 @@ class Tokenizer:
         vocabulary of plain characters keeps every digit alone, like Llama's, it goes on doing so.
 
         New pieces apply to all text, so old text can get new ids too. No merge crosses a cut of the
-        split rule, which is why GPT-2 soon runs out of Kannada pieces, and `keep_marks` is not
-        known here. `corpus` is text, or a mapping of texts to counts, and is normalized and split.
-        So do not pass the result of `count_words`, whose " word" would teach Llama "▁▁word".
+        split rule, which is why GPT-2 soon runs out of Kannada pieces. A file without a rule is cut
+        as its merges suggest: Llama's at spaces and around letters. `keep_marks` is not known here.
+
+        `corpus` is text, or a mapping of texts to counts, and is normalized and split. So do not
+        pass the result of `count_words`, whose " word" would teach Llama "▁▁word".
 
         >>> tok = Tokenizer(BPE([("l", "o")])).extend("low", new_pieces=2, special_tokens=["<s>"])
         >>> list(tok.vocab.items())[-4:]
@@ -983,7 +985,8 @@ class Tokenizer:
         words = _model_words(tok._pipeline, corpus)
         pieces, merges = _learn_more(tok._pipeline, words, new_pieces)
         larger = self._of(_with_pieces(tok._pipeline, pieces, merges))
-        _warn_if_short(larger, len(tok.vocab) + new_pieces, words)
+        rules = ". Digits and one-byte characters may be left out too: see help(Tokenizer.extend)"
+        _warn_if_short(larger, len(tok.vocab) + new_pieces, words, rules)
         return larger
 
 
@@ -1071,8 +1074,10 @@ def train(
     )
     reserved = set(tokenizer_of(trainer.blank_model).vocab)
 
-    counts = count_words(corpus, split=split, normalize=normalize, special_tokens=special_tokens)
-    words = trainer.model_words(counts)
+    words = count_words(corpus, split=split, normalize=normalize, special_tokens=special_tokens)
+    _require(words, "the corpus is empty: it has no words")
+    if byte_level:
+        words = Counter({_spell_bytes(word): count for word, count in words.items()})
     alphabet = trainer.alphabet(words)
     least = len(reserved | alphabet)
     report = progress or (lambda step: None)
@@ -1081,13 +1086,13 @@ def train(
     return tok
 
 
-def _warn_if_short(tok: Tokenizer, size: int, words: Mapping[str, int]) -> None:
+def _warn_if_short(tok: Tokenizer, size: int, words: Mapping[str, int], more: str = "") -> None:
     if len(tok.vocab) < size:
         unit = "bytes" if tok._pipeline.is_byte_level else "characters"
         warnings.warn(
             f"the vocabulary has {len(tok.vocab):,} ids, not {size:,}: the corpus has only "
             f"{_length(words):,} {unit} in {sum(words.values()):,} words, as the split rule "
-            "cuts them, and no piece can cross a cut",
+            f"cuts them, and no piece can cross a cut{more}",
             stacklevel=3,
         )
 
@@ -1199,13 +1204,6 @@ class _Trainer:
         if self.algorithm == "bpe":
             return BPE([], end_of_word=self.end_of_word)
         return WordPiece([]) if self.algorithm == "wordpiece" else Unigram({})
-
-    def model_words(self, words: Mapping[str, int]) -> Mapping[str, int]:
-        """Return the words as the model will see them."""
-        _require(words, "the corpus is empty: it has no words")
-        if self.byte_level:
-            return {_spell_bytes(word): count for word, count in words.items()}
-        return words
 
     def alphabet(self, words: Mapping[str, int]) -> set[str]:
         """Take characters, by falling count and then by code point, until they reach `coverage`.
@@ -1357,8 +1355,8 @@ def _saving(vocabulary: "_Vocabulary", symbol: str) -> float:
 
 
 def _keeps_digits_alone(pipeline: "_Pipeline", merges: Iterable[Pair]) -> bool:
-    """SentencePiece has such a rule, which only its merges show. Byte level and marks are not its
-    own, and there the split rule says which digits may join."""
+    """SentencePiece may have that rule, and only the merges show it. It uses neither byte level
+    nor marks; with those, the split rule decides."""
     if pipeline.is_byte_level or any(pipeline.vocabulary.marks):
         return False
     has_digits = any(map(str.isdecimal, pipeline.vocabulary.ordinary))
@@ -1374,6 +1372,7 @@ def _keeps_digits_alone(pipeline: "_Pipeline", merges: Iterable[Pair]) -> bool:
 #   WordPiece   `_longest_word`
 #   Unigram     `_edges`
 #
+# Within this section, `_plain` asks each for `_has_file_options` and a copy `_without` them.
 # A name or a keyword that starts with an underscore is this file's own, and is not promised.
 
 _NEVER = 2**29  # the rank of a pair that has no merge
@@ -1602,7 +1601,7 @@ class WordPiece:
     ) -> None:
         _require(not isinstance(pieces, str), "pieces must be several strings, not one")
         is_set = isinstance(pieces, set | frozenset)
-        ordered = sorted(pieces) if is_set else _by_rank("pieces", pieces)
+        ordered = sorted(_checked_pieces(pieces)) if is_set else _by_rank("pieces", pieces)
         if isinstance(pieces, Mapping) and ordered != list(pieces):  # are they ids, or counts?
             _require(0 in pieces.values(), "pieces takes a list, or a mapping to ids from 0")
         self._pieces = tuple(dict.fromkeys(_checked_pieces(ordered)))
@@ -2032,10 +2031,13 @@ def _split_all(splits: Iterable[Split], texts: Iterable[str]) -> Iterable[str]:
 
 _LARGEST_FILE = 256 * 2**20  # real files are up to a few tens of megabytes
 _MOST_STAGES = 100
+_ADVICE = (
+    "For most models, transformers writes a tokenizer.json with "
+    "AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)"
+)
 _WHAT_LOADS = (
     "What loads is a tokenizer.json, SentencePiece's .model, BERT's vocab.txt, and tiktoken's "
-    "cl100k_base and o200k_base. For most other models, transformers writes a tokenizer.json with "
-    "AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)"
+    f"cl100k_base and o200k_base. {_ADVICE}"
 )
 
 
@@ -2052,7 +2054,10 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     Hugging Face ignores gets a warning. These are errors: the WordLevel model, the UnicodeScripts
     pre-tokenizer, the CTC decoder, a stored dropout, BPE's byte fallback beside a subword prefix
     or suffix, decoders other than Strip once pieces are fused, and what `Split` does not allow.
-    So are SentencePiece's unused pieces, its denormalizer, and whitespace as a suffix.
+    So are, in version 2.0, a Metaspace "first" after a normalizer that deletes; in a .model, unused
+    pieces, a denormalizer, whitespace as a suffix, and user-defined pieces in a BPE if they pass
+    5,000 characters in all or it has a piece that no merges reach; and beside a vocab.txt, another
+    class of tokenizer, or tokens other than BERT's five.
 
     SentencePiece differs in three corners. It adds scores in 32 bits, so it can settle a tie, as in
     "-------", another way. It never joins an accent to the end of a user-defined piece. And if it
@@ -2091,8 +2096,9 @@ def _file_in(folder: "Traversable") -> "Traversable":
 
 def _read(file: "Traversable") -> bytes:
     with file.open("rb") as stream:
-        data = stream.read(_LARGEST_FILE + 1).removeprefix(codecs.BOM_UTF8)
+        data = stream.read(_LARGEST_FILE + 1)
     _require(len(data) <= _LARGEST_FILE, "it is larger than the limit of 256 MiB")
+    data = data.removeprefix(codecs.BOM_UTF8)
     _require(data.strip(), "it is empty")
     return data
 
@@ -2108,7 +2114,7 @@ def _parse_json(data: bytes, advice: str = "") -> _Json:
 
 
 def _from_json(data: bytes) -> _Json:
-    file = _parse_json(data, f". {_WHAT_LOADS}")
+    file = _parse_json(data, f", nor of another known format. {_WHAT_LOADS}")
     _require(isinstance(file.get("model"), dict), f"it is not a tokenizer.json. {_WHAT_LOADS}")
     version = file.get("version")
     known = version in (None, "1.0", "2.0")
@@ -2120,9 +2126,7 @@ def _check_stages(file: _Json) -> None:
     """Refuse too many components before any time is spent on them."""
     for slots in ["normalizer", "pre_tokenizer"], ["post_processor"], ["decoder"]:
         count = sum(len(_components(file, slot)) for slot in slots)
-        _require(
-            count <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages of {' and '.join(slots)}"
-        )
+        _require(count <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages in {slots}")
 
 
 @contextmanager
@@ -2141,9 +2145,10 @@ def _about(name: object) -> Iterator[None]:
 def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
     """Write a tokenizer.json. An existing file is replaced only once the new one is whole.
 
-    A loaded file keeps its components as they were, but not its padding and truncation. What the
-    format cannot express goes under the key "tokenize_ref" in its model, which other libraries
-    ignore. For the first three, a warning says which words they will then encode differently.
+    It is of version 1.0. A loaded file of that version keeps its components as they were, but not
+    its padding and truncation. What the format cannot express goes under the key "tokenize_ref" in
+    its model, which other libraries ignore. For the first three, a warning says which words they
+    will then encode differently.
 
         byte_fallback   true for byte fallback in WordPiece or with end_of_word
         boundary_byte   true if <0x20> then marks a word's boundary
@@ -2152,6 +2157,7 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
 
     They also take a word that starts with "##" for such a piece. And their WordPiece and Unigram
     take text such as "<unk>" or "<0x41>" for that piece, if the split rule leaves it in one word.
+    They miss a rule of SentencePiece's normalization that spans several letters, such as ae to ä.
     """
     _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
     _require(isinstance(path, str | os.PathLike), "save needs a path")
@@ -2930,8 +2936,8 @@ _FROM_BYTE_LEVEL = _Convert(r"[\s\S]+", _read_spelled_bytes)
 
 
 # 17. Writing a description ------------------------------------------------------------------------
-# A *description* is the content of a tokenizer.json 1.0, as plain data. Every tokenizer is built
-# from one, and `save` stores it. Options are written as one here, and `extend` adds to one.
+# A *description* is the content of a tokenizer.json 1.0, as plain data. Every tokenizer but those
+# of tiktoken is built from one, and `save` stores it. Options become one, and `extend` adds to one.
 
 
 @dataclass(frozen=True)
@@ -3061,13 +3067,11 @@ def _with_our_keys(model: _Json, **keys: Any) -> _Json:
 def _description(added_tokens: list[_Json], model: _Json, **slots: Sequence[_Json]) -> _Json:
     file = _HEADER | {"added_tokens": added_tokens}
     for slot, key in _MEMBERS.items():
-        match list(slots.get(slot, [])):
-            case []:
-                file[slot] = None
-            case [only]:
-                file[slot] = only
-            case several:
-                file[slot] = {"type": "Sequence", key: several}
+        parts = list(slots.get(slot, []))
+        if len(parts) > 1:
+            file[slot] = {"type": "Sequence", key: parts}
+        else:
+            file[slot] = parts[0] if parts else None
     return file | {"model": model}
 
 
@@ -3143,7 +3147,7 @@ def _with_pieces(pipeline: _Pipeline, pieces: list[str], merges: list[Pair]) -> 
 
 
 # 18. Other formats --------------------------------------------------------------------------------
-# Each is read into a description, which gives the ids and the text of the format's own library.
+# Each but tiktoken's is read into a description, which gives the ids and text of its own library.
 
 
 def _from_version_2(file: _Json) -> _Json:
@@ -3164,6 +3168,8 @@ def _from_version_2(file: _Json) -> _Json:
     tokens = [_options(token, **_ADDED_TOKEN, control=False) for token in file["added_tokens"]]
     for token in tokens:
         del token["control"]  # it changes neither ids nor text
+    names = {token["id"]: token["content"] for token in tokens}
+    parts["post_processor"] = [_from_template_2(part, names) for part in parts["post_processor"]]
     return _description(tokens, model, **parts)
 
 
@@ -3173,8 +3179,6 @@ def _from_part_2(part: _Json, slot: str) -> _Json:
             if _choice("syntax", syntax, ["oniguruma", "fancy_regex"]) == "fancy_regex":
                 _check_fancy(pattern)
             part = part | {"pattern": {"Regex": pattern}}
-        case {"type": "TemplateProcessing"}:
-            return _from_template_2(_options(part, single=list, pair=list))
         case {"type": "ByteLevel"} if slot == "decoder":
             return _BYTE_LEVEL
     defaults: dict[str, _Json] = {
@@ -3198,13 +3202,13 @@ def _check_fancy(pattern: str) -> None:
     found = re.search(unlike, unescaped)
     found = found or re.search(outside_classes, re.sub(r"\[[^]]*]", "_", unescaped))
     if found:
-        raise TokenizerError(
-            f"{found[0]!r} is not supported in a pattern of the syntax fancy_regex"
-        )
+        raise TokenizerError(f"{found[0]!r} is not supported in the syntax fancy_regex")
 
 
-def _from_template_2(template: _Json) -> _Json:
-    """It lists ids where 1.0 has names. Only the ids count, so each is named by its number."""
+def _from_template_2(part: _Json, names: Mapping[int, str]) -> _Json:
+    """It lists ids where 1.0 has names. One that is no added token is named by its number."""
+    _require(part["type"] == "TemplateProcessing", f"unsupported post-processor {part['type']!r}")
+    template = _options(part, single=list, pair=list)
     items: dict[str, list[Any]] = {"single": [], "pair": []}
     ids = {}
     for key, listed in items.items():
@@ -3213,8 +3217,9 @@ def _from_template_2(template: _Json) -> _Json:
             if item["seq"]:
                 listed.append({"Sequence": {"id": item["seq"], "type_id": item["type_id"]}})
             for id in item["ids"]:
-                ids[str(id)] = id
-                listed.append({"SpecialToken": {"id": str(id), "type_id": item["type_id"]}})
+                name = names.get(_integer("a template's id", id, 0), str(id))
+                ids[name] = id
+                listed.append({"SpecialToken": {"id": name, "type_id": item["type_id"]}})
     return _describe_template(items["single"], items["pair"], ids)
 
 
@@ -3233,13 +3238,18 @@ def _add_piece_normalizer(part: Any, normalizers: list[_Json], rules: list[_Json
                 usual = spaces == "any_unicode" and split and scheme == "always"
                 _require(usual, f"whitespace_match {spaces!r} is supported only as T5 has it")
                 rules.insert(0, {"type": "WhitespaceSplit"})
-            for other in normalizers:  # in 1.0, a text that loses its start is no longer the first
-                keeps = other["type"] in [*_FORMS, "Lowercase", "Prepend"] or other.get("content")
-                _require(
-                    keeps or scheme != "first", f"unsupported prepend 'first' after {other['type']}"
-                )
+            if scheme == "first":
+                _check_start_stays(normalizers)
         case _:
             _require(part is None, f"unsupported piece_normalizer {reprlib.repr(part)}")
+
+
+def _check_start_stays(normalizers: list[_Json]) -> None:
+    """In version 1.0, unlike 2.0, a text that loses its first character is no longer "first"."""
+    for part in normalizers:
+        is_replace = part["type"] == "Replace" and part.get("content")  # by something
+        stays = is_replace or part["type"] in [*_FORMS, "Lowercase", "Prepend"]
+        _require(stays, f"unsupported prepend 'first' after {part['type']}")
 
 
 _BERT_SPECIALS = {f"{role}_token": f"[{role.upper()}]" for role in "pad unk cls sep mask".split()}
@@ -3277,7 +3287,7 @@ def _from_bert(data: bytes, folder: "Traversable") -> _Json:
 def _check_bert(config: _Json, vocab: Mapping[str, int]) -> None:
     """Refuse a configuration that asks for more than BERT's own pipeline and five tokens."""
     kind = config.get("tokenizer_class") or "BertTokenizer"
-    _require(re.fullmatch(_BERT_CLASSES, str(kind)), f"a vocab.txt of {kind} is not supported")
+    _require(re.fullmatch(_BERT_CLASSES, str(kind)), f"{kind} is not supported. {_ADVICE}")
     _require(config.get("do_basic_tokenize") is not False, "do_basic_tokenize must be true")
     for token in _BERT_SPECIALS.values():
         _require(token in vocab, f"it has no {token}, so it is cut off or is not BERT's")
@@ -3288,7 +3298,7 @@ def _check_bert(config: _Json, vocab: Mapping[str, int]) -> None:
         if key in added or re.search("_tokens?$|never_split|tokenizer_type", key):
             token = value.get("content", value) if isinstance(value, dict) else value
             lost = f"its configuration has {key}: {reprlib.repr(token)}, which would be lost"
-            _require(not token or token == (_BERT_SPECIALS | usual).get(key), lost)
+            _require(not token or token == (_BERT_SPECIALS | usual).get(key), f"{lost}. {_ADVICE}")
 
 
 _KINDS = {1: "normal", 2: "unknown", 3: "control", 4: "user-defined", 6: "byte"}  # of a piece
@@ -3300,21 +3310,21 @@ def _from_sentencepiece(data: bytes) -> _Json:
     file = dict(fields)
     _require((2, bytes) in file and (3, bytes) in file, "it is cut off before its settings")
     trainer, spec, denormalizer = (dict(_read_fields(file.get((n, bytes), b""))) for n in (2, 3, 5))
-    algorithm = trainer.get((3, int), 1)
+    algorithm = trainer.get((3, int), 1)  # 1 is Unigram, and 2 BPE
     _require(algorithm in (1, 2), "SentencePiece's word and character models are not supported")
     _require(not trainer.get((24, int)), "treat_whitespace_as_suffix is not supported")
     _require(spec.get((5, int), True), "only models with escape_whitespaces are supported")
     _require(not denormalizer.get((2, bytes)), "a denormalizer is not supported")
     scores, kinds = _sentencepiece_pieces([value for key, value in fields if key == (1, bytes)])
-    byte_pieces = BYTE_PIECES if trainer.get((35, int)) else []
+    byte_pieces = BYTE_PIECES if trainer.get((35, int)) else []  # byte_fallback
     _require(sorted(kinds["byte"]) == byte_pieces, "its byte pieces do not fit its byte_fallback")
     ids = {piece: id for id, piece in enumerate(scores)}
     model, rules = _sentencepiece_model(algorithm == 2, scores, ids, kinds)
 
     prefixed = spec.get((3, int), True)  # add_dummy_prefix
     squeezed = spec.get((4, int), True)  # remove_extra_whitespaces
-    table = spec.get((2, bytes), b"")
-    surface = _utf8(trainer.get((44, bytes), " ⁇ ".encode()))
+    table = spec.get((2, bytes), b"")  # precompiled_charsmap
+    surface = _utf8(trainer.get((44, bytes), " ⁇ ".encode()))  # unk_surface
     decoders = [
         _describe_metaspace("▁", "always" if prefixed or squeezed else "never", split=False),
         _describe_replace(rf"\A{re.escape(kinds['unknown'][0])}\z", surface),
@@ -3364,13 +3374,22 @@ def _sentencepiece_model(
     merges.sort(key=lambda pair: (-scores[pair[0] + pair[1]], -len(pair[0])))
     model = {"type": "BPE", "unk_token": unknown, "fuse_unk": True, "ignore_merges": bool(own)}
     model |= {"vocab": ids, "merges": list(map(list, merges))}
-    return model, [Split("|".join(map(re.escape, own))), *words] if own else []
+    if not own:
+        return model, []  # `_implied_stages` finds its words
+    segment = BPE(merges).segment
+    for piece in kinds["normal"]:  # it would be looked up whole too
+        is_reached = segment(piece) == [piece]
+        _require(is_reached, f"with user-defined pieces, merges must reach {piece!r}")
+    pattern = "|".join(map(re.escape, own))
+    _require(len(pattern) <= _LONGEST_PATTERN, "its user-defined pieces pass 5,000 characters")
+    return model, [Split(pattern), *words]
 
 
 def _sentencepiece_normalizers(
     table: bytes, prefixed: bool, squeezed: bool, own: list[str]
 ) -> list[_Json]:
-    """A user-defined piece that these would change hides behind two noncharacters meanwhile."""
+    """Normalization must not change a user-defined piece. So such a piece is first swapped for a
+    stand-in, a number between two noncharacters, and is swapped back afterwards."""
     parts = []
     if table:
         encoded = binascii.b2a_base64(table, newline=False).decode()
@@ -3415,10 +3434,12 @@ def _read_integer(stream: io.BytesIO) -> int:
     """Read seven bits a byte, the lowest first. The eighth says that more follow."""
     value = 0
     for shift in range(0, 64, 7):
-        for byte in stream.read(1):
-            value |= (byte & 127) << shift
-            if byte < 128:
-                return value
+        byte = stream.read(1)
+        if not byte:
+            break
+        value |= (byte[0] & 127) << shift
+        if byte[0] < 128:
+            return value
     raise TokenizerError("it is cut off or damaged inside a number")
 
 
@@ -3486,7 +3507,7 @@ def _load_tiktoken(data: bytes) -> _Pipeline:
 def _build(description: _Json, model: _Model | None = None) -> _Pipeline:
     """Give a description the meaning that it has in version 0.23 of Hugging Face's tokenizers.
 
-    If it was written for a `model` that is at hand, that is used, and a file's limits do not apply.
+    If it was written for a `model` that is at hand, that is used, and its stages have no limit.
     """
     slots = dict.fromkeys([*_MEMBERS, "padding", "truncation"])
     file = _only_options(description, version="1.0", added_tokens=[], model=dict, **slots)
@@ -3501,7 +3522,8 @@ def _build(description: _Json, model: _Model | None = None) -> _Pipeline:
     if model is None:
         _check_limits(rewrites, rules, decoder)
         model = _build_model(options, vocabulary.ordinary)
-    description = _HEADER | description | _HEADER  # its truncation and padding are never applied
+    description = _HEADER | description  # these keys come first,
+    description |= _HEADER  # and a file's truncation and padding, which never apply, are not kept
     description["model"] = file["model"] | {"type": options["type"]}
     raw, normalized, respelled = _build_finders(tokens, added_ids, rewrites)
     if _FROM_BYTE_LEVEL in decoder.rest:  # an added token is plain text, unless the model spells it
@@ -3552,7 +3574,7 @@ def _check_limits(
     Other rewrites are checked as they run; giving them their own output shows most trouble now."""
     _require(len(rewrites) + len(rules) <= _MOST_STAGES, f"it has over {_MOST_STAGES} stages")
     doubling = [rule for rule in rules if isinstance(rule, _Prepend) or rule == _TO_BYTE_LEVEL]
-    _require(len(doubling) <= 6, "its pre-tokenizers may lengthen a text at most 6 times over")
+    _require(len(doubling) <= 6, "at most 6 pre-tokenizers may lengthen a text")
     for run in rewrites, decoder.rest:
         for new in {rewrite.new for rewrite in run if isinstance(rewrite, _Replace | _Literal)}:
             _rewritten(run, new)
@@ -3640,13 +3662,12 @@ def _build_vocabulary(options: _Json, tokens: list[_Json]) -> tuple[_Vocabulary,
     for reserved in [*special_ids, *byte_ids.values(), unknown]:
         if reserved is not None:
             ordinary.pop(pieces[reserved], None)
+    prefix = options.get("continuing_subword_prefix", "")
     vocabulary = _Vocabulary(
         pieces=pieces,
         ordinary=ordinary,
         special_ids=special_ids,
-        marks=_Marks(
-            options.get("continuing_subword_prefix", ""), options.get("end_of_word_suffix", "")
-        ),
+        marks=_Marks(prefix, options.get("end_of_word_suffix", "")),
         unknown=unknown,
         byte_ids=byte_ids,
         boundary_byte=options["boundary_byte"],
@@ -3757,9 +3778,7 @@ class _LeaveOut(_Replace):
     def apply(self, text: str) -> str:
         kept = _compile(self.pattern).sub("", text)
         if kept != text:
-            warnings.warn(
-                "some bytes have no id in this vocabulary, and are left out", stacklevel=1
-            )
+            warnings.warn("some bytes have no id in this file, and are left out", stacklevel=1)
         return kept
 
 
@@ -4402,11 +4421,9 @@ def _by_rank(name: str, value: Any) -> list[Any]:
     if not (isinstance(value, Mapping) and all(isinstance(n, Real) for n in value.values())):
         return _listed(name, value)
     falling = 0 not in value.values() and all(a >= b for a, b in pairwise(value.values()))
-    return (
-        list(value)
-        if falling or isinstance(value, Counter)
-        else sorted(value, key=value.__getitem__)
-    )
+    if falling or isinstance(value, Counter):
+        return list(value)
+    return sorted(value, key=value.__getitem__)
 
 
 def _special_tokens(special_tokens: str | Sequence[str]) -> list[str]:
@@ -4796,9 +4813,7 @@ def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
         if name != "explain":
             sub.add_argument("--encoding", default="utf-8", help="of the input (default: utf-8)")
         if name in ("encode", "decode"):
-            sub.add_argument(
-                "model", metavar="MODEL", help="a tokenizer.json, .model, vocab.txt or .tiktoken"
-            )
+            sub.add_argument("model", metavar="MODEL", help="a tokenizer.json, .model or the like")
             sub.add_argument("file", metavar="FILE", nargs="?", default="-", help="default: stdin")
         if name in ("train", "compare"):
             sub.add_argument("files", metavar="FILE", nargs="+", help="text; - is standard input")
@@ -5081,13 +5096,11 @@ def _explain_bpe(model: BPE, word: str, show: _Show) -> list[str]:
     return _table(rows, 2).split("\n")
 
 
-def _explain_wordpiece(
-    model: WordPiece, known: Container[str], word: str, show: _Show
-) -> list[str]:
+def _explain_wordpiece(model: WordPiece, ids: Container[str], word: str, show: _Show) -> list[str]:
     rows = []
     rest = word
     for piece in model.segment(word):
-        verdict = f"the longest match is {show(piece)}" if piece in known else "nothing matches"
+        verdict = f"the longest match is {show(piece)}" if piece in ids else "nothing matches"
         rows.append((f"at {show(rest)}", verdict))
         rest = rest[len(piece if rest == word else model._marks.strip(piece)) :]
     return _table(rows, 2).split("\n")
@@ -5140,10 +5153,8 @@ def _demo() -> None:
         ("café, classic", _spelling(classic, "café")),
         ("café, plain bytes", _spelling(train(TOY, merges=0, byte_level=True), "café")),
     ]
-    print("\n7. The library adds other ways. Notice that Treebank's rule drops the spaces, as the")
-    print(
-        "classic BPE does, whose </w> marks a word's end. Its <unk> loses what plain bytes keep.\n"
-    )
+    print("\n7. The library adds other ways. Notice that Treebank's rule drops spaces, as does the")
+    print("classic BPE, whose </w> marks a word's end, and that <unk> loses what bytes keep.\n")
     print(_table(rows, 2))
     print("\nTo see the three algorithms at work on a text of your own:")
     print(f'  python {Path(__file__).name} explain "The slowest"')
