@@ -1461,9 +1461,10 @@ class BPE:
         """Return the pieces of `segment_bpe`, or with `dropout` those of `sample_bpe`."""
         if dropout:
             dropout = _number("dropout", dropout, 0, 1)
-        if dropout and not self._has_no_merge(word):
+        is_whole = word in self._whole_words
+        if dropout and not (is_whole and self._has_no_merge(word)):
             pieces = self._merge_by_heap(word, dropout, _generator(rng))
-        elif word in self._whole_words:
+        elif is_whole:
             pieces = [word]
         elif len(word) > 64:
             pieces = self._merge_by_heap(word)
@@ -1472,9 +1473,9 @@ class BPE:
         return self._split_rare(pieces) if self._rare else pieces
 
     def _has_no_merge(self, word: str) -> bool:
-        """Is this a whole word with no merge to drop, as SentencePiece's user-defined ones are?"""
+        """Has this whole word no merge to drop, like SentencePiece's user-defined pieces?"""
         is_plain = not (self._by_piece or any(self._marks))
-        return is_plain and word in self._whole_words and word not in self._halves
+        return is_plain and word not in self._halves
 
     def _merge_by_list(self, word: str) -> list[str]:
         """Equals `segment_bpe`, because ranks[i] is always the rank of symbols i and i + 1."""

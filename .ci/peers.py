@@ -999,7 +999,8 @@ def compare(checks):
     failures, left_out = [], []
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         for check, (output, failed, omission) in zip(checks, pool.map(report, checks), strict=True):
-            print(*output, sep="\n", flush=True)
+            for line in output:
+                print(line, flush=True)
             if failed:
                 failures.append(check.__name__)
             if omission:
