@@ -2172,7 +2172,7 @@ BERT = "[PAD] [unused3] [UNK] [CLS] [SEP] [MASK] uber über Über ##s , 中 ##�
 
 @pytest.fixture
 def load_bert(tmp_path):
-    def load_bert(config, vocab=BERT, **files):
+    def load_bert(config, /, vocab=BERT, **files):
         (tmp_path / "vocab.txt").write_bytes(vocab if isinstance(vocab, bytes) else vocab.encode())
         for name, content in {"tokenizer_config": config, **files}.items():
             if content is not None:
@@ -2201,6 +2201,11 @@ def test_a_vocab_txt_follows_the_configuration_beside_it(load_bert, tmp_path, co
     works_like_any_other(tok, tmp_path, ["Übers,中中"])
 
 
+@each("vocab, size", [(BERT, 13), (BERT + "\n", 16)], ids=["no last line end", "padded"])
+def test_a_whole_vocab_txt_is_not_taken_for_cut_off(load_bert, vocab, size):
+    assert len(load_bert({"do_lower_case": True}, vocab, config={"vocab_size": size}).vocab) == 13
+
+
 def test_a_vocab_txt_has_the_same_ids_however_it_was_saved(load_bert):
     clean = load_bert({"do_lower_case": True}, BERT + "\na\u2028\x85b").vocab
     assert clean["a\u2028\x85b"] == 13
@@ -2225,6 +2230,7 @@ def test_a_vocab_txt_has_the_same_ids_however_it_was_saved(load_bert):
         ({}, {"added_tokens": {"<e>": 13}}, "<e>.*lost"),
         ({}, {"added_tokens": [1]}, "added_tokens.json: it is not a JSON object"),
         ({}, {"vocab": BERT[:25]}, r"no \[CLS\], so it is cut off"),
+        ({}, {"vocab": BERT[:-2], "config": {"vocab_size": 20}}, "cut off: config.json"),
         ({}, {"vocab": BERT.encode("utf-16")}, "not UTF-8"),
     ],
 )

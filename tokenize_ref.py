@@ -2058,7 +2058,8 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     So are, in version 2.0, a Metaspace "first" after a normalizer that deletes; in a .model, unused
     pieces, a denormalizer, whitespace as a suffix, and user-defined pieces in a BPE if they pass
     5,000 characters in all or it has a piece that no merges reach; and beside a vocab.txt, another
-    class of tokenizer, or tokens other than BERT's five.
+    class of tokenizer, or tokens other than BERT's five. A vocab.txt that is cut off after those is
+    noticed only if it lacks its last line end, and the model's config.json is beside it.
 
     SentencePiece differs in three corners. It adds scores in 32 bits, so it can settle a tie, as in
     "-------", another way. It never joins an accent to the end of a user-defined piece. And if it
@@ -3259,16 +3260,21 @@ _BERT_CLASSES = "(Conv|Distil|Mobile|Squeeze)?BertTokenizer(Fast)?|ElectraTokeni
 
 def _from_bert(data: bytes, folder: "Traversable") -> _Json:
     """Read a vocab.txt, which has a piece on each line. The files beside it say the rest."""
-    config: _Json = {}
-    for name in "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json":
+
+    def beside(name: str) -> _Json:
         with _about(name):
-            found = _parse_json(_read(folder / name)) if (folder / name).is_file() else {}
-        config |= {"added_tokens": found} if name == "added_tokens.json" else found
+            return _parse_json(_read(folder / name)) if (folder / name).is_file() else {}
+
+    config = beside("tokenizer_config.json") | beside("special_tokens_map.json")
+    config["added_tokens"] = beside("added_tokens.json")
     lowercase = config.get("do_lower_case")
     needs = "a vocab.txt needs a tokenizer_config.json beside it, with do_lower_case true or false"
     _require(isinstance(lowercase, bool), needs)
     vocab = {_utf8(line.rstrip()): id for id, line in enumerate(data.rstrip().splitlines())}
     _check_bert(config, vocab)
+    if not data.endswith((b"\n", b"\r")):  # a short file alone shows nothing: models pad their size
+        size = _as_float(beside("config.json").get("vocab_size"))
+        _require(not size > len(data.splitlines()), "it is cut off: config.json has more pieces")
     specials = sorted(_BERT_SPECIALS.values(), key=vocab.__getitem__)
     normalizer = {"type": "BertNormalizer", "clean_text": True, "lowercase": lowercase}
     normalizer["strip_accents"] = config.get("strip_accents")
