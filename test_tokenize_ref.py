@@ -1864,6 +1864,7 @@ def test_a_known_rank_file_merges_by_the_rank_of_the_result(tmp_path, monkeypatc
     larger = tok.extend("abcd", new_pieces=1, special_tokens=["<t>"])
     assert larger.encode("abcd<|end|><t>", allow_special=True) == [302, 300, 301]
     assert_same(tok, reloaded(tok, tmp_path), ["abcd xyz<|end|>", "abc" * 30])
+    assert_same(tok, reloaded(pickle.loads(pickle.dumps(tok)), tmp_path), ["abcd xyz<|end|>"])
 
 
 def test_merges_that_make_one_piece_of_a_rank_file_go_by_the_rank_of_their_left_side():

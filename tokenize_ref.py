@@ -285,7 +285,7 @@ def unknown_score(scores: Mapping[str, float]) -> float:
 
     Hugging Face scores an unknown character 10 below the lowest piece, and unlike SentencePiece it
     counts section 5's byte pieces. Part II gives those the score floor(7 * worst), which is below
-    that of any six characters, so that the text "<0x41>" is never taken for a byte.
+    that of any six known characters, so that the text "<0x41>" scores better when spelled out.
     """
     worst = min([-1.0, *scores.values()])
     return math.floor(7 * worst) - 10.0
@@ -760,7 +760,7 @@ class Tokenizer:
 
     @property
     def model(self) -> "_Model":
-        """The BPE, WordPiece or Unigram model."""
+        """The BPE, WordPiece or Unigram. It takes a word as the stages leave it: Ġlow in GPT-2."""
         return self._pipeline.model
 
     @property
@@ -1255,7 +1255,8 @@ class _Trainer:
             needed = least + len(clusters)
             advice = f"keep_marks needs a vocab_size of {needed}, or {len(clusters)} merges"
             _require(len(clusters) <= room, advice)
-        score = partial(pair_score, self.score, _length(words))
+        total = _length(words)  # with even the characters that `coverage` leaves out
+        score = partial(pair_score, self.score, total)
         others = _learn_merges(tally, allowed, score if self.algorithm == "wordpiece" else None)
         merges = []
         for pair, value in islice(chain(clusters, others), min(room, sys.maxsize)):
@@ -2164,8 +2165,8 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
     _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
     _require(isinstance(path, str | os.PathLike), "save needs a path")
     file = tok._pipeline.describe()
-    data = json.dumps(file, ensure_ascii=False, indent=1).encode() + b"\n"
     _check_stages(file)  # what is saved must load
+    data = json.dumps(file, ensure_ascii=False, indent=1).encode() + b"\n"
     _require(len(data) <= _LARGEST_FILE, "the file would be larger than the limit of 256 MiB")
     ours = file["model"].get("tokenize_ref") or {}
     if ours.get("byte_fallback"):
@@ -3371,7 +3372,7 @@ def _sentencepiece_model(
     For BPE it is set alone, and looked up as a whole word."""
     [unknown], own = kinds["unknown"], kinds["user-defined"]
     crosses = any(re.search("[^▁]▁", piece) for piece in kinds["normal"] + own)
-    words = [Split("▁+[^▁]*")] if "▁" in ids and not crosses else []  # they change no id
+    words = [Split("▁+[^▁]*")] if "▁" in ids and not crosses else []  # for the cache: same ids
     if not is_bpe:
         scores = scores | {piece: 0.1 * (len(piece.encode()) - 1) for piece in own}
         vocab = [[piece, score] for piece, score in scores.items()]
