@@ -791,12 +791,14 @@ import importlib.util
 import numbers
 import pickle
 import struct
+import tracemalloc
 import warnings
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import cache
+from itertools import chain, permutations
 
 ALGORITHMS = ["bpe", "wordpiece", "unigram"]
 PLAIN = {"split": "whitespace", "byte_fallback": False}
@@ -905,14 +907,21 @@ def test_seeds_taken_length_by_length_equal_find_seeds():
         assert tr._seeds(counts, limit, ()) == tr.find_seeds(counts, limit)
 
 
-@each("longest", [12, 200], ids=["plain", "rescaled"])
-def test_multiplying_probabilities_equals_adding_logs(longest):
-    for rng in map(Random, range(30 if longest < 100 else 1)):
-        counts, size = random_counts(rng, "aabcdefg", longest), rng.randint(0, 12)
-        scores = tr.train_unigram(counts, size)
-        model = tr.train(counts, "unigram", vocab_size=len(scores) + 257).model
-        assert list(model.scores) == list(scores)
-        assert dict(model.scores) == pytest.approx(scores, abs=2e-12)
+def assert_unigram_is_as_specified(counts, size):
+    scores = tr.train_unigram(counts, size)
+    model = tr.train(counts, "unigram", vocab_size=len(scores) + 257).model
+    assert list(model.scores) == list(scores)
+    assert dict(model.scores) == pytest.approx(scores, abs=2e-12)
+
+
+def test_multiplying_probabilities_equals_adding_logs():
+    for rng in map(Random, range(30)):
+        assert_unigram_is_as_specified(random_counts(rng, "aabcdefg"), rng.randint(0, 12))
+
+
+def test_rescaling_equals_adding_logs_for_a_word_whose_probability_is_too_small_for_a_float():
+    word = "".join(Random(0).choices("abcdefgh", k=600))  # about 1e-540
+    assert_unigram_is_as_specified({word: 2, "abab": 3}, 4)
 
 
 def test_the_order_of_the_words_changes_no_bit_of_unigrams_likelihood():
@@ -1363,6 +1372,12 @@ def test_the_unknown_token_has_its_spelling_and_is_never_learned(algorithm):
     tok, _ = exhaust({"[UNK]": 5, "<unk>": 5}, algorithm, **options)
     assert tok.tokenize("é") == [(1, "[UNK]", 0, 1)] and 1 not in tok.encode("[UNK]")
     assert pieces(tok, "<unk>") == ["<unk>"] and tok.measure("<unk> é").unknown == 1
+
+
+@each("algorithm", ALGORITHMS)
+def test_a_special_tokens_text_in_the_counts_uses_up_no_id(algorithm):
+    options = {"special_tokens": ["<>"], "vocab_size": 7, "byte_fallback": False}
+    assert list(tr.train({"<>": 9, "ab": 2, "a": 1}, algorithm, **options).vocab)[6:] == ["ab"]
 
 
 def test_keep_marks_joins_clusters_before_any_other_merge():
@@ -1833,8 +1848,12 @@ def test_a_merge_that_a_file_repeats_has_its_last_rank(load):
     assert list(tok.model.merges) == pairs("b a, a b")
 
 
-def test_a_files_scores_are_read_as_hugging_face_reads_them():
-    assert tr._rounded_twice(-2.0122928619384766) == -2.012292861938477  # as it reads one of T5's
+def test_a_files_scores_are_read_as_hugging_face_reads_them(load):
+    score = -2.0122928619384766  # one of T5's
+    assert tr._rounded_twice(score) == -2.012292861938477
+    tied = component("Unigram", vocab=[["a", -2.0], ["b", score + 2], ["ab", score]])
+    assert pieces(load(model=tied), "ab") == ["a", "b"]
+    assert pieces(load(model=tied | {"tokenize_ref": {"exact_scores": True}}), "ab") == ["ab"]
     for score in trained("unigram").model.scores.values():
         assert tr._rounded_twice(score) == score
 
@@ -2123,9 +2142,9 @@ def test_a_files_template_applies_and_its_padding_and_truncation_do_not(load):
 def test_a_known_rank_file_merges_by_the_rank_of_the_result(tmp_path, monkeypatch):
     ranks = [bytes([byte]) for byte in range(256)] + [b"bc", b"ab", b"abc", b" xyz"]
     data = b"".join(b"%s %d\n" % (base64.b64encode(p), rank) for rank, p in enumerate(ranks))
-    path = tmp_path / "small.tiktoken"
+    path = tmp_path / "ranks.model"  # its content decides how it is read, and not its name
     path.write_bytes(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"))
-    with refused("small.tiktoken.*cl100k_base"):
+    with refused("ranks.model.*cl100k_base"):
         tr.load(path)
     monkeypatch.setitem(tr._TIKTOKEN, tr.hashlib.sha256(data).hexdigest(), (tr._GPT4, {300: "end"}))
     tok = tr.load(path)
@@ -2225,6 +2244,31 @@ def test_a_bad_file_is_refused_by_name(tmp_path, monkeypatch, data, cause):
         (tmp_path / "bad.json").write_bytes(data)
     with refused(f"bad.json: .*{cause}"):
         tr.load(tmp_path / "bad.json")
+
+
+def test_loading_takes_memory_in_step_with_the_file(tmp_path):
+    tr.save(trained("bpe"), tmp_path / "tok.json")
+    tracemalloc.start()
+    try:
+        tr.load(tmp_path / "tok.json")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 10 * 2**20
+
+
+def test_the_limit_holds_for_a_stream_with_no_end_and_for_a_member_of_an_archive(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tr, "_LARGEST_FILE", 3 * 10**6)
+    with zipfile.ZipFile(tmp_path / "package.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("at", b" " * 3 * 10**6)
+        archive.writestr("past", b" " * (3 * 10**6 + 1))
+        for path in "/dev/zero", zipfile.Path(archive, "past"):
+            with refused("larger than the limit"):
+                tr.load(path)
+        with refused("it is empty"):
+            tr.load(zipfile.Path(archive, "at"))
 
 
 @each(
@@ -2410,19 +2454,84 @@ def test_a_user_defined_piece_always_matches_and_leaves_the_spaces_alone(
     works_like_any_other(tok, tmp_path, ["a <A>b"])
 
 
-def scored(scores, own=()):
-    """A BPE .model with these scores, which leaves spaces as they are."""
+def scored(scores, own=(), spec=()):
+    """A BPE .model with these scores. Like Gemma's, it leaves spaces as they are."""
     listed = [message((1, "<unk>"), (3, 2)), *(message((1, piece), (3, 4)) for piece in own)]
     listed += [message((1, piece), (2, float(score))) for piece, score in scores.items()]
-    settings = (2, message(*IS_BPE)), (3, message((3, 0), (4, 0)))
+    settings = (2, message(*IS_BPE)), (3, message((3, 0), (4, 0), *spec))
     return message(*((1, piece) for piece in listed), *settings)
 
 
-@each("own", [[], ["<x>"]])
-def test_merges_of_equal_score_go_from_the_left_whatever_is_done_with_the_tokenizer(
-    load_model, tmp_path, own
+@each(
+    "text, expected",
+    [
+        ("abc<sep>", "a|b|c|<sep>"),  # no merge reaches abc
+        ("abc", "a|b|c"),
+        (" <sep> a<sep><sep>x\n\n\n", "▁|<sep>|▁a|<sep>|<sep>x|\n\n|\n"),
+        ("a   a    a▁ ", "a|▁▁|▁a|▁▁|▁▁|a|▁▁"),
+        ("c c", "c|▁|c"),  # normalized text has no real space for the piece "c c" to match
+    ],
+)
+def test_a_model_like_gemmas_loads_with_a_piece_that_no_merge_reaches(
+    load_model, tmp_path, text, expected
 ):
-    tok = load_model(scored({"a": -1, "b": -2, "c": -3, "bc": 0, "ab": 0}, own))
+    scores = dict.fromkeys(["a", "b", "c", "▁", "abc"], -1) | {"▁a": 0}
+    tok = load_model(scored(scores, own=["<sep>", "<sep>x", "\n", "\n\n", "▁▁", "c c"]))
+    larger = reloaded(tok.extend("bb<sep>", new_pieces=1), tmp_path)
+    assert pieces(tok, text) == pieces(larger, text) == expected.split("|")
+    assert tok.decode(tok.encode(text), skip_special_tokens=True) == text.replace("▁", " ")
+    works_like_any_other(tok, tmp_path, [text])
+
+
+def test_a_model_like_yis_loads_with_thousands_of_user_defined_pieces(load_model, tmp_path):
+    tok = load_model(scored({"a": 0, "▁": -1}, own=[chr(0x4E00 + i) for i in range(2600)]))
+    assert placed(tok, "丁a 一") == [("丁", 0, 1), ("a", 1, 2), ("▁", 2, 3), ("一", 3, 4)]
+    works_like_any_other(tok, tmp_path, ["丁a 一"])
+
+
+def test_both_ways_to_find_user_defined_pieces_give_the_same_tokens_and_samples(load_model):
+    idle_table = [(2, base64.b64decode(charsmap({"é": "e"})))]  # with a table it takes a split rule
+    for rng in map(Random, range(40)):
+        made = ["▁a", "▁b", "aa", "ab", "▁ab", "▁", "a", "b"]
+        scores = {piece: -i for i, piece in enumerate(made)}
+        own = sorted({random_word(rng, "ab<", 3) for _ in range(5)} - scores.keys() | {"▁▁"})
+        as_tokens = load_model(scored(scores, own))
+        by_rule = load_model(scored(scores, own, idle_table))
+        for text in (random_word(rng, "aab<  ▁", 30) for _ in range(10)):
+            assert_same(as_tokens, by_rule, [text])
+            ours, theirs = (
+                t.encode(text, dropout=0.5, rng=Random(0)) for t in (as_tokens, by_rule)
+            )
+            assert ours == theirs
+
+
+def test_the_fields_of_a_model_may_come_in_any_order(load_model):
+    kinds = [("a", 1), ("▁", 1), ("<unk>", 2)]
+    groups = [
+        [(1, message((3, kind), (2, -1.0), (1, piece))) for piece, kind in kinds],
+        [(2, message(*IS_BPE, (4, 3)))],
+        [(3, message((3, 0))), (3, message((4, 0)))],  # a repeated field adds to the one before
+        [(4, message((1, message((1, "a" * 300)))))],
+        [(5, b"")],
+    ]
+    for order in permutations(groups):
+        assert load_model(message(*chain(*order))).encode("a  x") == [0, 1, 1, 2]
+
+
+def test_a_model_whose_pieces_come_last_is_not_whole_with_fewer_than_it_promises(load_model):
+    settings = message((3, b""), (2, message((4, 2))))
+    unknown, letter = message((1, message((1, "<unk>"), (3, 2)))), message((1, message((1, "a"))))
+    assert len(load_model(settings + unknown + letter).vocab) == 2
+    assert len(load_model(unknown + settings).vocab) == 1  # people remove pieces, but not the size
+    with refused("cut off: its settings promise 2 pieces"):
+        load_model(settings + unknown)
+
+
+@each("own, spec", [([], []), (["<x>"], []), (["<x>"], [(4, 1)])])
+def test_merges_of_equal_score_go_from_the_left_whatever_is_done_with_the_tokenizer(
+    load_model, tmp_path, own, spec
+):
+    tok = load_model(scored({"a": -1, "b": -2, "c": -3, "bc": 0, "ab": 0}, own, spec))
     with pytest.warns(UserWarning, match="other libraries ignore ties"):
         tr.save(tok, tmp_path / "tied.json")
     changed = tok.extend("cc", new_pieces=1, special_tokens=["<s>"]), tok.restrict(["ab", "bc"], 1)
@@ -2586,6 +2695,43 @@ def masked(**flags):
     return {"added_tokens_decoder": {"5": {"content": "[MASK]", **flags}}}
 
 
+def mask_token(**flags):
+    return {"mask_token": {"content": "[MASK]", **flags}}
+
+
+@each(
+    "config, tokens_map, text, expected",
+    [
+        (masked(lstrip=True, normalized=True), None, "uber [MASK]", [(4, 11)]),
+        (masked(rstrip=True), None, "[MASK] uber", [(0, 7)]),
+        (masked(single_word=True), None, "uber[MASK] [MASK]", [(11, 17)]),
+        (masked(normalized=True) | {"do_lower_case": True}, None, "[mask]", [(0, 6)]),
+        (mask_token(lstrip=True), None, "uber [MASK]", [(4, 11)]),
+        (mask_token(lstrip=True), mask_token(rstrip=True), " [MASK] ", [(1, 8)]),
+        (masked(lstrip=True), mask_token(rstrip=True), " [MASK] ", [(0, 7)]),
+    ],
+)
+def test_berts_special_tokens_keep_the_flags_of_their_configuration(
+    load_bert, tmp_path, config, tokens_map, text, expected
+):
+    tok = load_bert({"do_lower_case": False} | config, special_tokens_map=tokens_map)
+    tokens = tok.tokenize(text, allow_special=True)
+    assert [(token.start, token.end) for token in tokens if token.id == 5] == expected
+    assert 5 not in tok.encode(text)
+    works_like_any_other(tok, tmp_path, [text])
+
+
+@each(
+    "config, model_config",
+    [({}, {"model_type": kind}) for kind in ("bert", "roberta", "ernie", "lxmert", None, [])]
+    + [({"tokenizer_class": "BertTokenizer"}, {"model_type": "mpnet"})]
+    + [({}, {"model_type": "roformer", "tokenizer_class": "BertTokenizer"})],
+)
+def test_a_model_type_is_no_obstacle_if_it_may_use_berts_tokenizer(load_bert, config, model_config):
+    tok = load_bert({"do_lower_case": True} | config, config=model_config)
+    assert tok.encode("Übers") == [3, 6, 9, 4]
+
+
 @each("vocab, size", [(BERT, 13), (BERT + "\n", 16)], ids=["no last line end", "padded"])
 def test_a_whole_vocab_txt_is_not_taken_for_cut_off(load_bert, vocab, size):
     assert len(load_bert({"do_lower_case": True}, vocab, config={"vocab_size": size}).vocab) == 13
@@ -2606,9 +2752,8 @@ def test_a_vocab_txt_has_the_same_ids_however_it_was_saved(load_bert):
         ({"do_lower_case": None}, {}, "do_lower_case"),
         ({"tokenizer_class": "MPNetTokenizer"}, {}, "MPNetTokenizer"),
         ({}, {"config": {"tokenizer_class": "MPNetTokenizer"}}, "MPNetTokenizer"),
-        (masked(normalized=True), {}, "MASK]' with normalized"),
-        (masked(single_word=True), {}, "MASK]' with single_word"),
-        ({"mask_token": {"content": "[MASK]", "normalized": True}}, {}, "with normalized"),
+        ({}, {"config": {"model_type": "mpnet"}}, "model_type mpnet is not supported"),
+        ({}, {"config": {"model_type": "funnel"}}, "model_type funnel is not supported"),
         (masked(), {"vocab": "\n" + BERT}, "disagree: .MASK. has the id 6 here, and 5 in"),
         ({}, {"added_tokens": {"[MASK]": 13}}, "disagree: .MASK. has the id 5 here, and 13 in"),
         (
@@ -2636,10 +2781,13 @@ def test_a_vocab_txt_is_refused_where_it_would_give_other_ids(load_bert, config,
         load_bert(None if config is None else {"do_lower_case": True} | config, **others)
 
 
-@each("name", ["vocab.txt", "spiece.model"])
-def test_a_tokenizer_json_loads_under_any_name(tmp_path, name):
-    tr.save(trained("bpe"), tmp_path / name)
-    assert tr.load(tmp_path / name).vocab == trained("bpe").vocab
+@each("name, encoding", [("vocab.txt", "utf-8"), ("x.model", "utf-8"), ("x.model", "utf-16-le")])
+@each("opening", ["", "\n\n\n"])
+def test_a_tokenizer_json_loads_under_any_name(tmp_path, name, encoding, opening):
+    tok = tr.Tokenizer(tr.BPE([], alphabet="Ș"))  # in UTF-16, its bytes mark a .model's <unk>
+    tr.save(tok, tmp_path / name)
+    (tmp_path / name).write_text(opening + (tmp_path / name).read_text("utf-8"), encoding)
+    assert tr.load(tmp_path / name).vocab == tok.vocab
 
 
 # Saving -------------------------------------------------------------------------------------------
@@ -2680,6 +2828,28 @@ def test_load_after_save_keeps_ids_spans_text_and_bytes(algorithm, options, tmp_
     assert_same(tok, again, LOOKALIKES + SPACING + random_texts(60))
     reloaded(again, tmp_path)
     assert (tmp_path / "saved.json").read_bytes() == first and json.loads(first)["version"] == "1.0"
+
+
+@each(
+    "template, expected",
+    [("[C] $A [S]", "[C]:0 A:0 [S]:0 B:1 [S]:1"), ("[C] $A", "[C]:0 A:0 B:1")],
+)
+def test_a_saved_template_gives_the_second_text_of_a_pair_the_type_1(tmp_path, template, expected):
+    tok = tr.Tokenizer(tr.BPE([]), special_tokens=["[C]", "[S]"], template=template)
+    tr.save(tok, tmp_path / "tok.json")
+    assert saved_pair(tmp_path / "tok.json") == expected
+
+
+def saved_pair(path):
+    items = json.loads(path.read_bytes())["post_processor"]["pair"]
+    return " ".join("{id}:{type_id}".format(**value) for item in items for value in item.values())
+
+
+def test_a_loaded_file_keeps_its_own_template_for_pairs(load, tmp_path):
+    pair = [{"Sequence": {"id": text, "type_id": 0}} for text in "AB"]
+    template = component("TemplateProcessing", single=pair[:1], pair=pair)
+    tr.save(load(post_processor=template).extend(special_tokens=["<s>"]), tmp_path / "tok.json")
+    assert saved_pair(tmp_path / "tok.json") == "A:0 B:0"
 
 
 def test_ties_between_hand_made_scores_survive_saving(tmp_path):
@@ -2786,6 +2956,21 @@ def test_save_warns_of_what_other_libraries_will_encode_differently(tmp_path):
     for tok in trained("wordpiece"), tr.Tokenizer(tr.BPE([], end_of_word="_"), split="bert"):
         with pytest.warns(UserWarning, match="any word that needs a byte piece"):
             tr.save(tok, tmp_path / "tok.json")
+
+
+def test_a_file_that_is_saved_over_keeps_its_mode(tmp_path):
+    (tmp_path / "tok.json").write_text("old")
+    for mode in 0o600, 0o664:  # whatever the umask, one of them is not a new file's
+        (tmp_path / "tok.json").chmod(mode)
+        tr.save(trained("bpe"), tmp_path / "tok.json")
+        assert (tmp_path / "tok.json").stat().st_mode & 0o777 == mode
+
+
+def test_a_named_pipe_is_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with refused("pipe: it is not a regular file"):
+        tr.save(trained("bpe"), tmp_path / "pipe")
+    assert [path.is_fifo() for path in tmp_path.iterdir()] == [True]
 
 
 def test_a_failed_save_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):
@@ -2912,6 +3097,34 @@ def test_train_never_writes_over_its_corpus(tmp_path, command):
     result = shell(f"{command} --vocab-size 261", tmp_path)
     assert result.returncode == 1 and b"also an input file" in result.stderr
     assert (tmp_path / "in").read_text() == "ab ab"
+
+
+@each("first, second", [("a.txt", "b.txt"), ("xaa", "xab")])
+def test_train_does_not_take_the_first_of_two_corpora_for_its_output(tmp_path, first, second):
+    for name in first, second:
+        (tmp_path / name).write_text("ab ab")
+    result = run("train", "-o", first, second, "--merges", 1, cwd=tmp_path)
+    assert result.returncode == 1 and f"{first}: it is no tokenizer".encode() in result.stderr
+    assert (tmp_path / first).read_text() == "ab ab"
+
+
+@each(
+    "source, output, content",
+    [
+        ("in.txt", "out.txt", ""),
+        ("in.txt", "out.json", "{half a tokeni"),
+        ("in.txt", "out.txt", json.dumps({"model": bpe("a")})),
+        ("-", "out", "anything"),
+    ],
+    ids=["empty", "another suffix", "a tokenizer", "no input file"],
+)
+def test_train_replaces_any_other_output(tmp_path, source, output, content):
+    (tmp_path / "in.txt").write_text("ab ab")
+    (tmp_path / output).write_text(content)
+    assert (
+        run("train", source, "-o", output, "--merges", 1, stdin=b"ab", cwd=tmp_path).returncode == 0
+    )
+    assert tr.load(tmp_path / output).model.merges == (("a", "b"),)
 
 
 @each(
@@ -3101,6 +3314,10 @@ def test_the_readme_reads_a_codes_file(tmp_path):
     nmt = recipe("codes_path", tr=tr, codes_path=tmp_path / "codes")["nmt"]
     assert pieces(nmt, "lolow wo") == ["lo", "low</w>", "w", "o</w>"]
     assert pieces(nmt, "w\xa0o\r\n") == ["w\xa0", "o</w>"]
+    assert pieces(nmt, "lox") == ["lo", "<0x78>", "<0x20>"]
+    reloaded(nmt, tmp_path)
+    joined = run("encode", tmp_path / "saved.json", "--joiner", "@@", stdin=b"lox low")
+    assert joined.stdout == b"lo@@ x low\n"
 
 
 def test_the_readmes_commands_cut_off_part_one_and_write_the_vectors(tmp_path):

@@ -802,7 +802,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Pro
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
-__version__ = "1.3.0"
+__version__ = "1.4.0"
 __all__ += ["Tokenizer", "Token", "TokenizerError", "train", "Step", "count_words", "balance"]
 __all__ += ["BPE", "WordPiece", "Unigram", "pre_tokenize", "Split", "load", "save", "Measurement"]
 
@@ -852,8 +852,6 @@ class Tokenizer:
     are signals to a language model, and a *template* puts them around each text. Encoding finds
     the special tokens (if allowed), normalizes and splits the text between them, has the model
     spell each word, looks up the pieces, and adds the template. `train` describes the options.
-    A tokenizer builds its own model from `model`, so a subclass's `segment` is not used. Nor are
-    the ties, ignore_merges or limit on a word's length of a file that the model came from.
 
     >>> tok = Tokenizer(BPE([("l", "o")]), special_tokens=["<s>"], template="<s> $A")
     >>> [(token.id, token.piece) for token in tok.tokenize("low")]
@@ -862,7 +860,14 @@ class Tokenizer:
     Ids run: `special_tokens`, the unknown token (unless it is one of them), the 256 byte pieces,
     and then `model.pieces`, less the reserved ones. Under `byte_level`, the 256 spelled bytes,
     sorted, replace the unknown token and the byte pieces. So another tokenizer's model gets new ids
-    here; `extend` keeps them. A pickle is for a process of this version, and `save` is for keeps.
+    here; `extend` keeps them.
+
+    Only the pieces, merges and scores of `model` are used. If it is of your own subclass, its
+    `segment` is not called. If it came from a file, that file's options stay behind: its ties
+    between merges, its ignore_merges, and its limit on the length of a word.
+
+    A pickle is for another process of this version, and `save` is for keeps. Load a tokenizer once
+    in each worker process: `pool.map(tok.encode, texts)` pickles it for every batch, which is slow.
     """
 
     def __init__(
@@ -1116,6 +1121,8 @@ class Tokenizer:
         New pieces apply to all text, so old text can get new ids too. No merge crosses a cut of the
         split rule, which is why GPT-2 soon runs out of Kannada pieces. A file without a rule is cut
         as its merges suggest: Llama's at spaces and around letters. `keep_marks` is not applied.
+        Every new merge makes a new piece. So an old piece that no merge reaches stays out of reach,
+        and ▁his can go on being spelled ▁ + his.
 
         `corpus` is text, or a mapping of texts to counts, and is normalized and split. So do not
         pass the result of `count_words`, whose " word" would teach Llama "▁▁word".
@@ -1285,7 +1292,8 @@ def balance(
 
     This is temperature sampling (NLLB Team 2022) with weights in place of random draws: 1 keeps
     the shares as they are, and higher values even them out. Each language's counts are multiplied
-    by a weight, the least of which is 1, and rounded, halves to even.
+    by a weight, the least of which is 1, and rounded, halves to even. Some papers give the exponent
+    α instead, and the temperature is 1 / α: for XLM-R's α of 0.3, pass 3.33.
 
     >>> balance({"large": {"a": 1000}, "small": {"b": 100}}, temperature=5)
     Counter({'a': 1000, 'b': 631})
@@ -1497,14 +1505,17 @@ class _Extras(NamedTuple):
 
 
 class BPE:
-    """The model of `segment_bpe`. `merges` lists the pairs by rank, or maps each to its own rank.
-    A Counter, or numbers that never rise and are not 0, are counts, and keep the order given.
+    """The model of `segment_bpe`. `merges` lists the pairs by rank.
 
     >>> BPE([("e", "s"), ("es", "t"), ("l", "o"), ("lo", "w")]).segment("lowest")
     ['low', 'est']
 
     `end_of_word`, such as "</w>", is attached to a word's last character before merging starts.
     `alphabet` names symbols that belong in the vocabulary even if no merge mentions them.
+
+    `merges` may also map each pair to its rank. If it maps them to counts instead, the pairs keep
+    the order given. The numbers are taken for counts if the mapping is a Counter, or if they never
+    rise and none is 0.
     """
 
     def __init__(
@@ -1828,8 +1839,12 @@ _Model = BPE | WordPiece | Unigram
 
 def _all_merges(pieces: Collection[str]) -> list[Pair]:
     """List every way to make one of the pieces from two others."""
-    cuts = ((piece[:i], piece[i:]) for piece in pieces for i in range(len(piece)))
-    return [(left, right) for left, right in cuts if left in pieces and right in pieces]
+    merges = []
+    for piece in pieces:
+        for i in range(1, len(piece)):
+            if piece[:i] in pieces and piece[i:] in pieces:
+                merges.append((piece[:i], piece[i:]))
+    return merges
 
 
 def _plain(model: _Model, names: Container[str]) -> _Model:
@@ -2133,49 +2148,66 @@ _WHAT_LOADS = (
     "What loads is a tokenizer.json, SentencePiece's .model, BERT's vocab.txt, and tiktoken's "
     f"cl100k_base and o200k_base. {_ADVICE}"
 )
+_SENTENCEPIECE_START = (  # the fields of a .model may come in any order
+    rb"[\x12\x1a]"  # its settings
+    rb"|\n..?\n.{,200}[\x15\x18]"  # a piece, and then its score or kind
+    rb'|(?:\n[^\0]|["*]).*?\x18\x02'  # a field that opens as text could, and later the unknown kind
+)
 
 
 def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     r"""Read a tokenizer from a file of at most 256 MiB, which may come from importlib.resources.
 
         tokenizer.json   version 1.0 or 2.0; or the folder that has it
-        .model           SentencePiece's Unigram or BPE. Its control pieces are special tokens, its
+        .model           SentencePiece's Unigram or BPE. Its control pieces are special tokens, and
+                         its user-defined ones, such as Gemma's <start_of_turn>, always match. Its
                          unknown token decodes as " ⁇ ", and it has no template
         vocab.txt        BERT's, with its tokenizer_config.json beside it; or their folder
         .tiktoken        cl100k_base or o200k_base
 
     The file's padding, truncation, template for pairs of texts and clean_up_tokenization_spaces
-    are not applied. A key that Hugging Face ignores gets a warning. Unlike there, Metaspace decodes
-    the inner ▁ of a first piece such as ▁a▁b as spaces, only the broken bytes in a run of byte
-    pieces become U+FFFD, and an added token of a byte-level file is plain text. These are refused:
+    are not applied. A key that Hugging Face ignores gets a warning.
 
-        tokenizer.json   the WordLevel model, the UnicodeScripts pre-tokenizer, the CTC decoder
-                         a stored dropout; BPE's byte fallback beside a subword prefix or suffix
-                         decoders other than Strip once pieces are fused
-                         a pattern that `Split` does not allow
-        its version 2.0  a Metaspace "first" after a normalizer that deletes
-                         under fancy_regex, what Oniguruma reads otherwise, such as \w, \b and ^
-        .model           word and character models, unused pieces, a denormalizer
-                         whitespace as a suffix, or without escape_whitespaces
-                         user-defined pieces that normalization would change, such as ① or ▁x: over
-                         about 45, or one with a space at an end while extra whitespace is removed
-                         user-defined pieces in a BPE, if they pass 5,000 characters in all, or it
-                         has a piece that no merges reach
-        vocab.txt        another tokenizer_class, in config.json too; do_basic_tokenize off
-                         tokens but BERT's five; those at other ids, normalized or single_word
-                         a file that lacks its last line end and is shorter than config.json says.
-                         Otherwise, one that is cut off after those five tokens goes unnoticed
+    A tokenizer.json is refused if it has:
+    - the WordLevel model, the UnicodeScripts pre-tokenizer, the CTC decoder, or a stored dropout;
+    - a BPE with both byte fallback and a subword prefix or suffix;
+    - a decoder other than Strip after the pieces have been fused;
+    - a pattern that `Split` does not allow;
+    - in version 2.0, a Metaspace that prepends "first" after a normalizer that can delete text;
+    - in version 2.0, a fancy_regex pattern that Oniguruma reads otherwise, such as \w, \b or ^.
 
-    SentencePiece itself differs in these corners:
+    A .model is refused if it has:
+    - a word or character model, unused pieces, or a denormalizer;
+    - treat_whitespace_as_suffix on, or escape_whitespaces off;
+    - over about 45 user-defined pieces that its normalization would change, such as ①;
+    - a user-defined piece with a space at an end, while it removes extra whitespace;
+    - a BPE whose user-defined pieces pass 5,000 characters in all, or that has both such pieces
+      and a piece that no merges reach. Neither matters if, like Gemma's, the file adds no dummy
+      prefix, keeps extra whitespace, and has no normalization table.
 
-        encoding         it adds scores in 32 bits, so it can settle a Unigram tie, as in "-------",
-                         another way. Its BPE can merge through a character that has no piece
-        user-defined     it never joins an accent to the end of such a piece, and those that overlap
-                         at spaces can match otherwise
-        decoding         it gives nothing for a control piece, and one U+FFFD for each byte of a
-                         cut-off character. If it removes extra whitespace, it drops every ▁ piece
-                         at the start, and not just one
-        loading          it checks the whole normalization table; we find damage as text meets it
+    A vocab.txt is refused if the files beside it:
+    - name a tokenizer_class other than BERT's, or turn do_basic_tokenize off;
+    - name no class, but a model_type that is known to tokenize otherwise, such as mpnet;
+    - list a token other than BERT's five special ones, or give one of the five another role or id.
+    It is also refused as cut off if it lacks its last line end and is shorter than config.json
+    says. Any other cut that comes after the five special tokens goes unnoticed.
+
+    Our decoding differs from Hugging Face's in these corners:
+    - Metaspace turns the inner ▁ of a first piece, such as ▁a▁b, into a space.
+    - In a run of byte pieces, only the broken bytes become U+FFFD.
+    - An added token of a byte-level file is plain text.
+    - skip_special_tokens also skips a special token that normalization changes.
+
+    SentencePiece itself differs from us in these corners:
+    - It adds scores in 32 bits, so it can settle a Unigram tie, as in "-------", another way.
+    - Its BPE can merge through a character that has no piece.
+    - With byte fallback, its version 0.2.3 never uses a piece that is U+0000, as InternLM has one.
+      We use that piece, as its version 0.2.1 does.
+    - It never joins an accent to the end of a user-defined piece. User-defined pieces that overlap
+      at spaces can also match otherwise.
+    - It decodes a control piece as nothing, and each byte of a cut-off character as one U+FFFD.
+    - If it removes extra whitespace, its decoding drops every ▁ piece at the start, not just one.
+    - It checks the whole normalization table on loading. We find damage only when text meets it.
     """
     file: Any = Path(path) if isinstance(path, str | os.PathLike) else path
     _require(hasattr(file, "open"), f"load needs a path, not {type(path).__name__}")
@@ -2185,7 +2217,7 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
         data = _read(file)
         if re.match(rb"[A-Za-z0-9+/=]+ \d+\s", data):  # a piece in base64, and its rank
             return Tokenizer._of(_load_tiktoken(data))
-        if re.match(rb"(?s)\n..?\n.{,200}[\x15\x18]", data):  # a first piece, and its score or kind
+        if re.match(_SENTENCEPIECE_START, data, re.DOTALL):
             description = _from_sentencepiece(data)
         elif str(file).endswith("vocab.txt") and not re.match(rb"\s*\{", data):
             _require(hasattr(file, "parent"), "a vocab.txt needs the files of its folder")
@@ -2209,10 +2241,12 @@ def _file_in(folder: "Traversable") -> "Traversable":
 
 
 def _read(file: "Traversable") -> bytes:
+    content = io.BytesIO()
     with file.open("rb") as stream:
-        data = stream.read(_LARGEST_FILE + 1)
-    _require(len(data) <= _LARGEST_FILE, "it is larger than the limit of 256 MiB")
-    data = data.removeprefix(codecs.BOM_UTF8)
+        while block := stream.read(2**20):  # one read of the limit would reserve all of it
+            content.write(block)
+            _require(content.tell() <= _LARGEST_FILE, "it is larger than the limit of 256 MiB")
+    data = content.getvalue().removeprefix(codecs.BOM_UTF8)
     _require(data.strip(), "it is empty")
     return data
 
@@ -2270,10 +2304,12 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
         ties            lists of pieces whose merges share one rank, as in some .model files
         exact_scores    true if Unigram's scores must be read to the last bit, or ties could swap
 
-    Other libraries also take a word that starts with "##" for such a piece. And they take text such
-    as "<unk>" or "<0x41>" for that piece, if the split rule leaves it in one word: in WordPiece, in
-    Unigram, and in a BPE from a .model with user-defined pieces.
-    They miss a rule of SentencePiece's normalization that spans several letters, such as ae to ä.
+    Other libraries can also differ on a few texts, of which there is no warning:
+    - In WordPiece, they take a word that starts with "##" for a piece that continues a word.
+    - They take the text "<unk>" or "<0x41>" for that piece, if the split rule leaves it in one
+      word. This happens in WordPiece and Unigram, and in a BPE that is saved with ignore_merges,
+      as a .model like Mistral's is for the sake of its user-defined pieces.
+    - They miss a rule of SentencePiece's normalization that spans several letters, as ae to ä does.
     """
     _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
     _require(isinstance(path, str | os.PathLike), "save needs a path")
@@ -3110,15 +3146,18 @@ class _Options:
         names = ["$A"] if self.template is None else str(self.template).split()
         once = f"the template {self.template!r} must hold $A once, for the text"
         _require(names.count("$A") == 1, once)
-        single = []
         for name in names:
+            is_known = name == "$A" or name in self.specials
+            _require(is_known, f"the template's {name!r} is no special token")
+
+        def item(name: str, text: str, type_id: int) -> _Json:
             if name == "$A":
-                single.append({"Sequence": {"id": "A", "type_id": 0}})
-            else:
-                _require(name in self.specials, f"the template's {name!r} is no special token")
-                single.append({"SpecialToken": {"id": name, "type_id": 0}})
-        closing = single[names.index("$A") + 1 :]
-        pair = [*single, {"Sequence": {"id": "B", "type_id": 0}}, *closing]
+                return {"Sequence": {"id": text, "type_id": type_id}}
+            return {"SpecialToken": {"id": name, "type_id": type_id}}
+
+        # For other libraries: as in BERT, a pair's second text and what closes it have the type 1.
+        single = [item(name, "A", 0) for name in names]
+        pair = single + [item(name, "B", 1) for name in names[names.index("$A") :]]
         ids = {name: vocab[name] for name in self.specials}
         return [_describe_template(single, pair, ids)] if len(names) > 1 else []
 
@@ -3338,6 +3377,8 @@ def _check_start_stays(normalizers: list[_Json]) -> None:
 
 _BERT_SPECIALS = {f"{role}_token": f"[{role.upper()}]" for role in "pad unk cls sep mask".split()}
 _BERT_CLASSES = "(Conv|Distil|Mobile|Squeeze)?BertTokenizer(Fast)?|ElectraTokenizer(Fast)?"
+# These types of model have a vocab.txt, but transformers gives them a tokenizer unlike BERT's.
+_NOT_BERT = "bert-japanese bertweet cpmant esm funnel gpt_neox_japanese mpnet phobert roformer"
 
 
 def _from_bert(data: bytes, folder: "Traversable") -> _Json:
@@ -3350,25 +3391,26 @@ def _from_bert(data: bytes, folder: "Traversable") -> _Json:
     settings = beside("tokenizer_config.json")
     config = settings | beside("special_tokens_map.json")
     if not config.get("tokenizer_class"):
-        config["tokenizer_class"] = beside("config.json").get("tokenizer_class")
+        model_config = beside("config.json")
+        config["tokenizer_class"] = model_config.get("tokenizer_class")
+        config["model_type"] = model_config.get("model_type")
     lowercase = config.get("do_lower_case")
     needs = "a vocab.txt needs a tokenizer_config.json beside it, with do_lower_case true or false"
     _require(isinstance(lowercase, bool), needs)
     vocab = {_utf8(line.rstrip()): id for id, line in enumerate(data.rstrip().splitlines())}
     _check_bert(config, vocab)
-    for each in settings, config:  # the second file may hide a list of the first's
-        _check_bert_tokens(each, beside("added_tokens.json"), vocab)
+    _bert_tokens(settings, {}, vocab)  # a check of the lists that the second file hides
+    tokens = _bert_tokens(config, beside("added_tokens.json"), vocab)
     if not data.endswith((b"\n", b"\r")):  # a short file alone shows nothing: models pad their size
         size = _as_float(beside("config.json").get("vocab_size"))
         _require(not size > len(data.splitlines()), "it is cut off: config.json has more pieces")
-    specials = sorted(_BERT_SPECIALS.values(), key=vocab.__getitem__)
     normalizer = {"type": "BertNormalizer", "clean_text": True, "lowercase": lowercase}
     normalizer["strip_accents"] = config.get("strip_accents")
     normalizer["handle_chinese_chars"] = config.get("tokenize_chinese_chars", True)
     ends = {"cls": ["[CLS]", vocab["[CLS]"]], "sep": ["[SEP]", vocab["[SEP]"]]}
     model = {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##"}
     return _description(
-        [_describe_special(token, vocab[token]) for token in specials],
+        tokens,
         model | {"max_input_chars_per_word": 100, "vocab": vocab},
         normalizer=[normalizer],
         pre_tokenizer=[{"type": "BertPreTokenizer"}],
@@ -3379,31 +3421,37 @@ def _from_bert(data: bytes, folder: "Traversable") -> _Json:
 
 def _check_bert(config: _Json, vocab: Mapping[str, int]) -> None:
     """Refuse a configuration that asks for more than BERT's own pipeline."""
-    kind = config.get("tokenizer_class") or "BertTokenizer"
-    _require(re.fullmatch(_BERT_CLASSES, str(kind)), f"{kind} is not supported. {_ADVICE}")
+    if kind := config["tokenizer_class"]:
+        _require(re.fullmatch(_BERT_CLASSES, str(kind)), f"{kind} is not supported. {_ADVICE}")
+    elif config["model_type"] in _NOT_BERT.split():
+        raise TokenizerError(f"the model_type {config['model_type']} is not supported. {_ADVICE}")
     _require(config.get("do_basic_tokenize") is not False, "do_basic_tokenize must be true")
     for token in _BERT_SPECIALS.values():
         _require(token in vocab, f"it has no {token}, so it is cut off or is not BERT's")
 
 
-def _check_bert_tokens(config: _Json, added: _Json, vocab: Mapping[str, int]) -> None:
-    """Refuse any token but BERT's five, each in its own role, at its own id, and found as usual."""
+def _bert_tokens(config: _Json, added: _Json, vocab: Mapping[str, int]) -> list[_Json]:
+    """Describe BERT's five special tokens. Refuse any other, and one in another role or at another
+    id. As in transformers, the flags in added_tokens_decoder win over those of a role."""
     by_id = config.get("added_tokens_decoder") or {}
     _require(isinstance(by_id, dict), "added_tokens_decoder must be an object")
     stated = [*by_id.items(), *((str(id), token) for token, id in added.items())]
     for key, value in config.items():
         if value and re.search("_tokens?$|never_split|tokenizer_type", key):
             stated += [(key, each) for each in (value if isinstance(value, list) else [value])]
+    flags: dict[str, dict[str, bool]] = {}
     for key, value in stated:
-        flags = value if isinstance(value, dict) else {}
-        token: Any = flags.get("content", value)
+        token: Any = value.get("content", value) if isinstance(value, dict) else value
         has = f"its configuration has {key}: {reprlib.repr(token)}"
         is_usual = token in _BERT_SPECIALS.values() and token == _BERT_SPECIALS.get(key, token)
         _require(is_usual, f"{has}, which would be lost. {_ADVICE}")
         ids = f"{token} has the id {vocab[token]} here, and {key} in its configuration"
         _require(not key.isdecimal() or key == str(vocab[token]), f"the files disagree: {ids}")
-        for flag in "normalized", "single_word":
-            _require(not flags.get(flag), f"{has} with {flag}, which would be lost. {_ADVICE}")
+        if isinstance(value, dict) and token not in flags:
+            flags[token] = {flag: bool(value.get(flag)) for flag in _ADDED_FLAGS}
+            flags[token]["special"] = True
+    five = sorted(_BERT_SPECIALS.values(), key=vocab.__getitem__)
+    return [_describe_special(token, vocab[token]) | flags.get(token, {}) for token in five]
 
 
 _KINDS = {1: "normal", 2: "unknown", 3: "control", 4: "user-defined", 6: "byte"}  # of a piece
@@ -3412,25 +3460,27 @@ _INSTEAD = f"Encode with SentencePiece itself, or load a tokenizer.json. {_ADVIC
 
 def _from_sentencepiece(data: bytes) -> _Json:
     """Read a .model. The numbers of the fields are those of sentencepiece_model.proto."""
-    fields = list(_read_fields(data))
-    file = dict(fields)
-    _require((2, bytes) in file and (3, bytes) in file, "it is cut off before its settings")
-    trainer, spec, denormalizer = (dict(_read_fields(file.get((n, bytes), b""))) for n in (2, 3, 5))
-    algorithm = trainer.get((3, int), 1)  # 1 is Unigram, and 2 BPE
-    _require(algorithm in (1, 2), "SentencePiece's word and character models are not supported")
-    _require(not trainer.get((24, int)), "treat_whitespace_as_suffix is not supported")
-    _require(spec.get((5, int), True), "only models with escape_whitespaces are supported")
-    _require(not denormalizer.get((2, bytes)), "a denormalizer is not supported")
-    scores, kinds = _sentencepiece_pieces([value for key, value in fields if key == (1, bytes)])
+    messages, trainer, spec = _sentencepiece_fields(data)
+    scores, kinds = _sentencepiece_pieces(messages)
     byte_pieces = BYTE_PIECES if trainer.get((35, int)) else []  # byte_fallback
     _require(sorted(kinds["byte"]) == byte_pieces, "its byte pieces do not fit its byte_fallback")
-    ids = {piece: id for id, piece in enumerate(scores)}
-    model, rules = _sentencepiece_model(algorithm == 2, scores, ids, kinds)
-
+    is_bpe = trainer.get((3, int)) == 2
     prefixed = spec.get((3, int), True)  # add_dummy_prefix
     squeezed = spec.get((4, int), True)  # remove_extra_whitespaces
     table = spec.get((2, bytes), b"")  # precompiled_charsmap
-    normalizers = _sentencepiece_normalizers(table, prefixed, squeezed, kinds["user-defined"])
+
+    ids = {piece: id for id, piece in enumerate(scores)}
+    model, rules = _sentencepiece_model(is_bpe, scores, ids, kinds)
+    tokens = [_describe_special(token, ids[token]) for token in kinds["control"]]
+    own = kinds["user-defined"]
+    if is_bpe and own:
+        if prefixed or squeezed or table:
+            rules.insert(0, _user_defined_rule(model, kinds))
+            model["ignore_merges"] = True
+        else:
+            tokens += _user_defined_tokens(own, ids)
+
+    normalizers = _sentencepiece_normalizers(table, prefixed, squeezed, own)
     too_many = f"too many of its user-defined pieces must be kept from normalization. {_INSTEAD}"
     _require(len(normalizers) + len(rules) <= _MOST_STAGES, too_many)
     surface = _utf8(trainer.get((44, bytes), " ⁇ ".encode()))  # unk_surface
@@ -3440,12 +3490,33 @@ def _from_sentencepiece(data: bytes) -> _Json:
         _describe_replace(rf"\A{re.escape(kinds['unknown'][0])}\z", surface),
     ]
     return _description(
-        [_describe_special(token, ids[token]) for token in kinds["control"]],
+        tokens,
         model | {"byte_fallback": bool(byte_pieces)},
         normalizer=normalizers,
         pre_tokenizer=list(map(_describe_split, rules)),
         decoder=[*decoders, {"type": "ByteFallback"}] if byte_pieces else decoders,
     )
+
+
+def _sentencepiece_fields(data: bytes) -> tuple[list[bytes], dict[Any, Any], dict[Any, Any]]:
+    """Return the pieces, still unread, and the settings of the trainer and of the normalizer."""
+    fields = list(_read_fields(data))
+    file = defaultdict(list)
+    for key, value in fields:
+        file[key].append(value)
+    _require((2, bytes) in file and (3, bytes) in file, "it is cut off before its settings")
+    settings = (b"".join(file[number, bytes]) for number in (2, 3, 5))  # repeats are read as one
+    trainer, spec, denormalizer = (dict(_read_fields(each)) for each in settings)
+    pieces = file[1, bytes]
+    if fields[0][0] != (1, bytes) and fields[-1][0] == (1, bytes):  # the pieces come last
+        size = trainer.get((4, int), 0)  # vocab_size
+        _require(len(pieces) >= size, f"it is cut off: its settings promise {size:,} pieces")
+    algorithm = trainer.get((3, int), 1)  # 1 is Unigram, and 2 BPE
+    _require(algorithm in (1, 2), "SentencePiece's word and character models are not supported")
+    _require(not trainer.get((24, int)), "treat_whitespace_as_suffix is not supported")
+    _require(spec.get((5, int), True), "only models with escape_whitespaces are supported")
+    _require(not denormalizer.get((2, bytes)), "a denormalizer is not supported")
+    return pieces, trainer, spec
 
 
 def _sentencepiece_pieces(messages: list[bytes]) -> tuple[dict[str, float], dict[str, list[str]]]:
@@ -3469,11 +3540,10 @@ def _sentencepiece_pieces(messages: list[bytes]) -> tuple[dict[str, float], dict
 def _sentencepiece_model(
     is_bpe: bool, scores: dict[str, float], ids: dict[str, int], kinds: dict[str, list[str]]
 ) -> tuple[_Json, list[Split]]:
-    """Return the model and its split rules. A user-defined piece cannot be an added token, which
-    would change the spaces beside it. Unigram scores it above all others, as SentencePiece does.
-    For BPE it is set alone, and looked up as a whole word."""
+    """Return the model and its split rules. As in SentencePiece, a Unigram scores its user-defined
+    pieces above all others. A BPE needs one of the next two functions for them."""
     [unknown], own = kinds["unknown"], kinds["user-defined"]
-    crosses = any(re.search("[^▁]▁", piece) for piece in kinds["normal"] + own)
+    crosses = any("▁" in piece.lstrip("▁") for piece in kinds["normal"] + own)
     words = [Split("▁+[^▁]*")] if "▁" in ids and not crosses else []  # for the cache: same ids
     if not is_bpe:
         scores = scores | {piece: 0.1 * (len(piece.encode()) - 1) for piece in own}
@@ -3482,16 +3552,34 @@ def _sentencepiece_model(
     merges, ties = _sentencepiece_merges({piece: scores[piece] for piece in kinds["normal"]})
     model = {"type": "BPE", "unk_token": unknown, "fuse_unk": True, "ignore_merges": False}
     model = _with_our_keys(model | {"vocab": ids, "merges": list(map(list, merges))}, ties=ties)
-    if not own:
-        return model, []  # `_implied_stages` finds its words
-    segment = _build_model(_model_keys(model), ids).segment
-    for piece in kinds["normal"]:  # it would be looked up whole too
-        unreached = f"with user-defined pieces, merges must reach {piece!r}"
-        _require(segment(piece) == [piece], f"{unreached}. {_INSTEAD}")
-    pattern = "|".join(map(re.escape, own))
+    return model, words if own else []  # without a rule, `_implied_stages` finds words
+
+
+def _user_defined_tokens(own: list[str], ids: Mapping[str, int]) -> list[_Json]:
+    """Make each piece an added token that is found after normalization, as suits Gemma and Yi.
+
+    Such a token is itself normalized first, so the file must do no more than write ▁ for a space.
+    Normalized text has no real space, so a piece that holds one is never found.
+    """
+    flags = {"normalized": True, "special": False}
+    found = sorted((piece for piece in own if " " not in piece), key=ids.__getitem__)
+    return [_describe_special(piece, ids[piece]) | flags for piece in found]
+
+
+def _user_defined_rule(model: _Json, kinds: dict[str, list[str]]) -> Split:
+    """Return a rule that sets each piece alone, for a model that then looks it up as a whole word.
+
+    This suits a file such as Mistral's, whose dummy prefix would turn an added [REF] into ▁[REF].
+    But every word is then looked up whole, so that must give the same as merging.
+    """
+    pattern = "|".join(map(re.escape, kinds["user-defined"]))
     too_long = f"its user-defined pieces pass 5,000 characters. {_INSTEAD}"
     _require(len(pattern) <= _LONGEST_PATTERN, too_long)
-    return model | {"ignore_merges": True}, [Split(pattern), *words]
+    segment = _build_model(_model_keys(model), model["vocab"]).segment
+    for piece in kinds["normal"]:
+        unreached = f"with user-defined pieces, merges must reach {piece!r}"
+        _require(segment(piece) == [piece], f"{unreached}. {_INSTEAD}")
+    return Split(pattern)
 
 
 def _sentencepiece_merges(scores: dict[str, float]) -> tuple[list[Pair], list[list[str]]]:
@@ -3543,31 +3631,41 @@ def _read_fields(data: bytes) -> Iterator[tuple[tuple[int, type], Any]]:
     A field opens with 8 times its number, plus its form: 0 for an integer, 5 or 1 for a float of
     4 or 8 bytes, and 2 for a length and so many bytes, which are a text or more fields.
     """
-    stream = io.BytesIO(data)
-    while stream.tell() < len(data):
-        number, form = divmod(_read_integer(stream), 8)
-        _require(number > 0 and form in (0, 1, 2, 5), "it is damaged: a field has no valid form")
+    at = 0
+    while at < len(data):
+        opening, at = _read_integer(data, at)
+        number, form = divmod(opening, 8)
+        if number == 0 or form not in (0, 1, 2, 5):
+            raise TokenizerError("it is damaged: a field has no valid form")
         if form == 0:
-            yield (number, int), _read_integer(stream)
+            value, at = _read_integer(data, at)
+            yield (number, int), value
             continue
-        size = _read_integer(stream) if form == 2 else {5: 4, 1: 8}[form]
-        _require(size <= len(data) - stream.tell(), "it is cut off or damaged inside a field")
         if form == 2:
-            yield (number, bytes), stream.read(size)
+            size, at = _read_integer(data, at)
         else:
-            yield (number, float), struct.unpack("<f" if form == 5 else "<d", stream.read(size))[0]
+            size = 4 if form == 5 else 8
+        content = data[at : at + size]
+        at += size
+        if at > len(data):
+            raise TokenizerError("it is cut off or damaged inside a field")
+        if form == 2:
+            yield (number, bytes), content
+        else:
+            yield (number, float), struct.unpack("<f" if form == 5 else "<d", content)[0]
 
 
-def _read_integer(stream: io.BytesIO) -> int:
-    """Read seven bits a byte, the lowest first. The eighth says that more follow."""
-    value = 0
-    for shift in range(0, 64, 7):
-        byte = stream.read(1)
-        if not byte:
-            break
-        value |= (byte[0] & 127) << shift
-        if byte[0] < 128:
-            return value
+def _read_integer(data: bytes, at: int) -> tuple[int, int]:
+    """Return an integer and its end. Each byte has seven bits of it, the lowest first, and the
+    eighth says that more follow."""
+    value = shift = 0
+    while at < len(data) and shift < 64:
+        byte = data[at]
+        at += 1
+        if byte < 128:
+            return value + (byte << shift), at
+        value += (byte - 128) << shift
+        shift += 7
     raise TokenizerError("it is cut off or damaged inside a number")
 
 
@@ -5055,13 +5153,17 @@ def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
     _encode_flags(command("encode", _encode_command, "print a line of ids for each line of text"))
     command("decode", _decode_command, "print the text of each line of ids, less the template")
     about = "tabulate what each file costs"
-    notes = "relative is to the first file's tokens, and fallback is always 0 at byte level"
+    notes = (
+        "Each line is encoded alone, without its line end, so a whole text can cost more tokens. "
+        "The column relative is to the first file's tokens, and fallback is 0 at byte level."
+    )
     add = command("compare", _compare_command, about, epilog=notes).add_argument
     models: _Json = {"dest": "models", "metavar": "MODEL", "action": "append"}
     add("-m", "--model", **models, required=True)
     add = command("explain", _explain_command, "show why a text is cut as it is").add_argument
     add("text", metavar="TEXT", help="put -- before one that starts with a dash")
-    add("-m", "--model", **models, help="default: three, trained on the demo's corpus")
+    default = "three, trained on the corpus.txt beside the module, or without one on its own text"
+    add("-m", "--model", **models, help=f"default: {default}")
     return parser, commands.choices
 
 
@@ -5073,7 +5175,8 @@ def _train_flags(parser: _Parser) -> None:
     size("--vocab-size", metavar="N", type=int, help="the number of ids in all")
     size("--merges", metavar="N", type=int, help="BPE and WordPiece: the number of merges instead")
     several: _Json = {"action": "extend", "nargs": "+"}
-    add("--split", metavar="RULE", **several, help=f"{', '.join(_RULES)} (default: words)")
+    rules = f"{', '.join(_RULES)}. These replace the default, words: to add one, give: words digits"
+    add("--split", metavar="RULE", **several, help=rules)
     add("--normalize", metavar="NAME", **several, help=", ".join(_NORMALIZERS))
     add("--special-tokens", metavar="TOKEN", **several, help="these get the first ids")
     add("--unknown-token", metavar="TOKEN", help="default: <unk>")
@@ -5084,7 +5187,11 @@ def _train_flags(parser: _Parser) -> None:
     add("--end-of-word", metavar="SUFFIX", help="BPE: such as '</w>', with --split whitespace")
     add("--keep-marks", action="store_true", help="BPE: keep letters with their combining marks")
     add("--score", choices=["likelihood", "ratio"], help="WordPiece (default: likelihood)")
-    add("--temperature", metavar="T", type=float, help="balance the files as languages")
+    about = (
+        "balance two or more files as languages: 1 keeps their shares, and more evens them out. "
+        "T is 1 / alpha, so XLM-R's alpha of 0.3 is 3.33. With one file it does nothing"
+    )
+    add("--temperature", metavar="T", type=float, help=about)
 
 
 def _encode_flags(parser: _Parser) -> None:
@@ -5096,7 +5203,7 @@ def _encode_flags(parser: _Parser) -> None:
     add("--allow-special", action="store_true", help="let the text spell special tokens")
     add("--dropout", metavar="P", type=float, default=0.0, help="BPE: the chance to drop a merge")
     add("--alpha", type=float, help="Unigram: sample, the more evenly the lower this is")
-    add("--seed", type=int, help="makes --dropout and --alpha repeatable")
+    add("--seed", type=int, help="makes --dropout and --alpha repeatable; alone it does nothing")
 
 
 def _train_command(files: list[str], output: str, encoding: str, **options: Any) -> None:
@@ -5141,6 +5248,11 @@ def _check_output(output: str, files: list[str]) -> None:
             source = os.stat(0 if name == "-" else name)
             same = os.path.samestat(source, os.stat(output if descriptor is None else descriptor))
             _require(not (same and S_ISREG(source.st_mode)), f"{output}: it is also an input file")
+    suffixes = {Path(name).suffix for name in files if name != "-"}
+    has_content = descriptor is None and os.path.exists(output) and os.path.getsize(output) > 0
+    if has_content and Path(output).suffix in suffixes and not _is_tokenizer(output):
+        advice = "-o names the tokenizer to write. To replace this file, delete it first"
+        raise TokenizerError(f"{output}: it is no tokenizer, and may be a corpus. {advice}")
 
 
 def _encode_command(
@@ -5208,7 +5320,7 @@ def _is_tokenizer(name: str) -> bool:
 
 
 def _lines(name: str, encoding: str) -> Iterator[str]:
-    """Yield the lines of a file, or for "-" of standard input, with CRLF as LF and no BOM."""
+    """Yield the lines of a file ("-" is standard input), with LF for CRLF and no leading U+FEFF."""
     with _about("standard input" if name == "-" else name):
         try:
             with open(0 if name == "-" else name, encoding=encoding, newline="\n") as stream:
