@@ -30,12 +30,14 @@ from peers import (
     SCRATCH,
     chosen,
     documents,
+    gemma_model,
     lines,
     load_tiktoken,
     path_of,
     read,
     recipe,
     release,
+    saved,
     source_code,
     tokenizers_1,
     train_hf,
@@ -209,6 +211,20 @@ def loading():
         race(f"load and first encode: {name}", contenders, runs=11)
 
 
+def gemma():
+    """Gemma's own .model, against its saved tokenizer.json. The release cannot load the first."""
+    loaders = {
+        "ours": partial(tr.load, gemma_model()),
+        "its tokenizer.json": partial(tr.load, saved(tr.load(gemma_model()))),
+        "SentencePiece": partial(sentencepiece.SentencePieceProcessor, gemma_model()),
+    }
+    first = {who: at_once(lambda f=load: f().encode("A text.")) for who, load in loaders.items()}
+    race("load and first encode: gemma .model", first)
+    docs = documents(read("text/english.txt"))
+    encoding = {who: lambda f=load: each(f().encode, docs) for who, load in loaders.items()}
+    race("encode english: gemma .model", encoding)
+
+
 def training():
     corpus = lines("text/english.txt")
 
@@ -349,7 +365,8 @@ def growth():
     grow("a stream of 2 million distinct words", stream, 200_000, 2_000_000)
 
 
-BENCHES = [encoding, awkward_files, spans, decoding, chunking, loading, training, memory, growth]
+BENCHES = [encoding, awkward_files, spans, decoding, chunking, loading, gemma, training]
+BENCHES += [memory, growth]
 
 
 if __name__ == "__main__":
