@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import unicodedata
+import zipfile
 from collections import Counter
 from functools import partial
 from itertools import pairwise
@@ -187,9 +188,11 @@ def test_the_em_lesson_does_one_step():
     after = tr.maximize(counts)
     a, b, ab = (f"{4 * counts[piece]:g}/4" for piece in ("a", "b", "ab"))
     assert says(f"{ab} for ab, {a} for a and {b} for b, which makes {4 * sum(counts.values()):g}/4")
-    assert says("for {:g}, {:g} and {:g}.".format(*(math.exp(after[p]) for p in ("ab", "a", "b"))))
+    shares = [math.exp(after[piece]) for piece in ("ab", "a", "b")]
+    assert says("are {:g}, {:g} and {:g}.".format(*shares))
     old, new = (math.exp(s["ab"]) + math.exp(s["a"] + s["b"]) for s in (before, after))
-    assert says(f"from {9 * old:g}/9 to {new:g}", f"over {9 * old:g}/9, or {a}")
+    assert says(f"1/3 + 1/9 = {9 * old:g}/9", f"over {9 * old:g}/9, or {a}")
+    assert says("from {:g}/9 to {:g} + {:g} * {:g} = {:g}".format(9 * old, *shares, new))
 
 
 def test_the_pruning_lesson_gives_the_loss_of_low():
@@ -212,6 +215,22 @@ def test_the_seed_lesson_measures_newest_and_est():
         f"{seeds[s] - 1} * {len(s)} = {(seeds[s] - 1) * len(s)}" for s in ("newest", "est")
     )
     assert next(iter(seeds)) == "newest" and says(f"newest leads with {newest}, and est has {est}.")
+
+
+def test_the_exercise_has_these_answers(capsys):
+    exercise = PART_ONE[PART_ONE.index("# An exercise") : PART_ONE.index("# Notes for porters")]
+    names = {name: getattr(tr, name) for name in tr.__all__}
+    exec("\n".join(re.findall("^#   (.*)", exercise, re.M)), names)
+    assert capsys.readouterr().out.splitlines() == [
+        "[('p', 'a'), ('o', 'h'), ('pa', 't'), ('a', 'p')] ['t', 'a', 'pat']",
+        "['oh']",
+        "['pa', 'pat']",
+    ]
+    corpus = [(tr.first_symbols(word, "##"), count) for word, count in names["words"].items()]
+    counts = Counter(symbol for symbols, count in corpus for symbol in symbols * count)
+    both = tr.count_pairs(corpus, "##")
+    gains = {n * counts.total() / (counts[a] * counts[b]) for (a, b), n in both.items()}
+    assert gains == {2, 4, 8} and says(f"corpus of {counts.total()} characters")
 
 
 def test_merging_never_makes_a_piece_twice():
@@ -523,6 +542,7 @@ VECTORS = r"""
    ["b", -16.5488786321]]]],
  "segment_unigram": [
   ["aaa", {"a": -1, "aa": -1.5}, ["a", "aa"]],
+  ["abcdefghijklmnopq", {"abcdefghijklmnopq": -1}, ["abcdefghijklmnopq"]],
   ["abcd", {"a": -1, "b": -1, "c": -1, "d": -1, "ab": -2, "bc": -2}, ["a", "bc", "d"]],
   ["xy\ud835\udc00a", {"a": -1e9}, ["x", "y", "\ud835\udc00", "a"]],
   ["xab", {"xa": -0.5, "b": -0.5, "ab": 15.9}, ["xa", "b"]],
@@ -547,6 +567,8 @@ VECTORS = r"""
   ["a\ud835\udc00", ["segment_unigram", {"a": -1}], ["a"], "", [257, 241, 158, 145, 129]]],
  "decode_ids": [
   [[257, 258, 259, 0], ["#", "###", "##b##"], "##", "##b##<unk>"],
+  [[257, 258], ["a", "####"], "##", "a##"],
+  [[257, 258], ["##b", "a"], "##", "ba"],
   [[240, 188, 192, 257, 258], ["##a", "<0x4a>"], "", "\ufeff##a<0x4a>"],
   [[196, 170, 227, 131, 257, 129, 238, 161], ["a"], "", "\u00e9\ufffda\ufffd\ufffd\ufffd"]]}
 """  # noqa: E501
@@ -604,7 +626,7 @@ def test_the_vectors_hold_for_all_twelve_functions():
 
 
 def test_the_vectors_are_short_and_mean_the_same_in_every_unicode_version():
-    assert VECTORS.isascii() and VECTORS.count("\n") <= 110
+    assert VECTORS.isascii() and VECTORS.count("\n") <= 115
     for char in json.dumps(json.loads(VECTORS), ensure_ascii=False):
         assert unicodedata.category(char) == unicodedata.ucd_3_2_0.category(char)
 
@@ -648,6 +670,18 @@ def test_the_vectors_hold_under_another_maths_library(seed):
         ("train_unigram", "in longer]", "in sorted(longer, key=lambda x: (x[0], utf16(x[1])))]"),
         ("decode_ids", 'decode(errors="replace")', 'decode("utf-8-sig", "replace")'),
         ("decode_ids", "data[vocab[piece]]", "data[vocab.get(piece.lower(), vocab[piece])]"),
+        ("segment_unigram", "1, len(word) + 1)", "1, min(len(word), start + LONGEST_SEED) + 1)"),
+        (
+            "decode_ids",
+            "id: piece.removeprefix(prefix)",
+            "id: piece.removeprefix(prefix).removeprefix(prefix)",
+        ),
+        (
+            "decode_ids",
+            '    return b"".join(data',
+            "    data[ids[0]] = data[ids[0]] if ids[0] < 257 else list(vocab)[ids[0]].encode()\n"
+            '    return b"".join(data',
+        ),
         ("encode_text", "in piece.removeprefix(prefix)", "in piece.lstrip(prefix)"),
         ("train_bpe", "counts[pair] += count", "counts[pair] += 1"),
         (
@@ -684,8 +718,8 @@ def test_the_vectors_catch_what_a_port_gets_wrong(name, right, wrong):
 # Part I as a whole, and its demo ------------------------------------------------------------------
 
 
-def test_part_one_is_at_most_760_lines_of_plain_functions():
-    assert PART_ONE.count("\n") <= 760 and not re.search(r"^class |\b_[a-zA-Z]", PART_ONE, re.M)
+def test_part_one_is_under_840_lines_of_plain_functions():
+    assert PART_ONE.count("\n") < 840 and not re.search(r"^class |\b_[a-zA-Z]", PART_ONE, re.M)
 
 
 def test_docstring_examples_hold():
@@ -767,18 +801,85 @@ def test_the_demo_gives_a_baseline_and_shows_pieces_then_letters_then_bytes(caps
     ]
 
 
+@pytest.fixture
+def beside(tmp_path, monkeypatch):
+    """Have the demo take a new folder for its own. Return the path of the corpus there."""
+    monkeypatch.setattr(tr, "THIS_FILE", Path(shutil.copy(MODULE, tmp_path)))
+    return tmp_path / "corpus.txt"
+
+
 @each(
-    "corpus, source",
-    [(None, "this file"), (b"", "this file"), (b"a" * 20_000, "this file")]
-    + [(b"ab \xff " * 10**6, "corpus.txt"), (b"a" * 9000 + b" ab" * 4000, "corpus.txt")],
-    ids=["none", "empty", "one word", "huge and not UTF-8", "one line"],
+    "corpus, reason",
+    [
+        (None, "No such file or directory"),
+        (b"", "it needs 1,000 words of up to 20 characters, and has 0"),
+        (b"a" * 20_000, "it needs 1,000 words of up to 20 characters, and has 0"),
+        (b" word" * 500, "it needs 1,000 words of up to 20 characters, and has 500"),
+        (" café".encode("latin-1") * 2000, "it is not UTF-8 text"),
+        ((" word" * 2000).encode("utf-16"), "it is not UTF-8 text"),
+        ((" word" * 2000).encode("utf-16-le"), "it is not UTF-8 text"),
+    ],
+    ids=["none", "empty", "one word", "short", "Latin-1", "UTF-16", "UTF-16 with no mark"],
 )
-def test_the_demo_runs_beside_anybodys_corpus(alone, corpus, source):
+def test_the_demo_says_why_it_passes_over_a_corpus(beside, capsys, corpus, reason):
     if corpus is not None:
-        alone.with_name("corpus.txt").write_bytes(corpus)
-    result = run(script=alone)
+        beside.write_bytes(corpus)
+    source, words = tr.demo_words()
+    assert source == "this file" and " tokenization" in words
+    assert re.fullmatch(f"Passing over .*corpus.txt: {reason}.\n", capsys.readouterr().out)
+
+
+@each("mark, line_end", [("\ufeff", "\r\n"), ("", "\r")])
+def test_the_demo_reads_the_same_words_however_its_corpus_was_saved(beside, mark, line_end):
+    beside.write_bytes((mark + CORPUS.replace("\n", line_end)).encode())
+    assert tr.demo_words() == ("corpus.txt", tr.first_words(ROOT / "corpus.txt"))
+
+
+@each("data", [" 水".encode() * 2000 + b" \xe6\xb0", b"a " + " 水".encode() * 10**6], ids=len)
+def test_a_character_that_is_cut_where_the_demo_stops_reading_is_no_error(beside, data):
+    beside.write_bytes(data)
+    source, words = tr.demo_words()
+    assert source == "corpus.txt" and set("".join(words)) <= set("a 水")
+
+
+@each(
+    "corpus, word",
+    [
+        (" ------- вода корабль" * 400, " корабль"),
+        ("a" * 9000 + " ab" * 4000, " ab"),
+        (" 12" * 1000, " 12"),
+    ],
+    ids=["letters first", "one long word", "no letters"],
+)
+def test_the_demo_samples_a_word_of_anybodys_corpus(beside, capsys, corpus, word):
+    beside.write_text(corpus, "utf-8")
+    rows = printed(tr.demo_corpus, capsys)
+    assert rows[1].startswith("4. Each learns 100 pieces from corpus.txt")
+    assert f"5. Two of those spell {word!r} at random, 100 times each." in rows
+
+
+def run_with_no_file(way, folder, *arguments):
+    """Run the module where it can read neither itself nor a corpus.txt."""
+    if way == "piped":
+        return run(*arguments, script="-", stdin=MODULE.read_bytes(), cwd=folder)
+    if way == "exec":
+        return run(
+            "exec(open(0, 'rb').read())",
+            *arguments,
+            script="-c",
+            stdin=MODULE.read_bytes(),
+            cwd=folder,
+        )
+    with zipfile.ZipFile(folder / "app.zip", "w") as archive:
+        archive.write(MODULE, "__main__.py")
+    return run(*arguments, script=folder / "app.zip")
+
+
+@each("way", ["piped", "exec", "zipped"])
+def test_with_no_text_the_demo_does_the_toy_steps_and_says_what_is_missing(tmp_path, way):
+    result = run_with_no_file(way, tmp_path)
     assert (result.returncode, result.stderr) == (0, b"")
-    assert f"100 pieces from {source}".encode() in result.stdout
+    assert re.search(rb"(?s)\n3\. .*\nSteps 4 to 6 need text.*corpus.txt", result.stdout)
 
 
 # Part II. The library =============================================================================
@@ -793,7 +894,6 @@ import pickle
 import struct
 import tracemalloc
 import warnings
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fractions import Fraction
@@ -3260,6 +3360,20 @@ def test_explain_without_a_model_trains_three_on_the_demos_corpus():
     output = run("explain", "The slowest").stdout.decode()
     assert re.findall(r"^== (\w+)", output, re.M) == ["BPE", "WordPiece", "Unigram"]
     assert "pieces: The ␣slow est" in output and "trained on corpus.txt" in output
+
+
+@each("way", ["piped", "zipped"])
+def test_explain_with_no_text_to_train_on_asks_for_a_model(tmp_path, way):
+    result = run_with_no_file(way, tmp_path, "explain", "a")
+    assert result.returncode == 1
+    assert result.stderr == b"tokenize-ref: there is no corpus.txt to train on, so give -m MODEL\n"
+
+
+def test_explain_passes_over_a_corpus_as_the_demo_does(beside, capsys):
+    beside.write_text(CORPUS, "utf-16")
+    rows = printed(partial(tr._explain_command, "a", None), capsys)
+    assert rows[0] == "Passing over corpus.txt: it is not UTF-8 text."
+    assert rows[1].startswith("These three are trained on this file.")
 
 
 # The demo's last section --------------------------------------------------------------------------

@@ -7,7 +7,8 @@ is always a word that the vocabulary lacks, and single characters make every tex
 lie between: a common word is one piece, and a rare one is *spelled* in several, as low + est.
 
 A larger vocabulary buys shorter texts, which cost a model less to read. But each id takes up the
-model's memory, and the rarer pieces are seen too seldom to be learned well. A model sees the ids
+model's memory, and the rarer pieces are seen too seldom to be learned well. Among well-known
+models, BERT has 30,522 ids, GPT-2 has 50,257, and GPT-4o has about 200,000. A model sees the ids
 and not the letters in them, which is why it is bad at counting a word's letters.
 
 The pieces are learned from a sample of text, the *corpus*. Here is the whole job, on a toy corpus
@@ -25,14 +26,17 @@ of four words with their counts. It learns to join four pairs, and then spells a
 >>> decode_ids([264, 270, 268], vocab)
 'slowest'
 
-That was BPE, the one to choose if in doubt. There are three algorithms in common use:
+That was BPE. There are three algorithms in common use:
 
                  BPE                    WordPiece                  Unigram
     starts with  characters             characters                 too many pieces
     and then     joins frequent pairs   joins pairs beyond chance  drops the least useful
     keeps        the joins, in order    the pieces                 pieces with probabilities
     spells by    replaying the joins    the longest match          the most probable spelling
-    is used by   GPT and Llama          BERT                       T5
+    is used by   GPT and Llama          BERT, for spelling only    T5
+
+BERT's own pieces were not made by joining, as section 3 explains. If in doubt, choose BPE. Choose
+WordPiece to fit tools that were built for BERT, and Unigram to give each spelling a probability.
 
 Part I is the specification: 1 words, 2 BPE, 3 WordPiece, 4 Unigram, 5 ids, 6 a demo. It runs alone.
 Part II is an optional library, `train` and `Tokenizer`: the same results quickly, and with options.
@@ -41,6 +45,7 @@ Part III is its command line. Only the names in `__all__` are promised.
 
 # Part I. The specification ========================================================================
 
+import codecs
 import io
 import math
 import re
@@ -60,8 +65,9 @@ __all__ += ["build_vocab", "encode_text", "decode_ids"]
 # 1. Words -----------------------------------------------------------------------------------------
 # Text is first cut into *words*, and no piece crosses from one word to the next. That keeps "dog."
 # and "dog!" from using up ids. It also means that a trainer needs only the corpus's distinct words
-# and their counts. A space goes with the word after it, so nothing is lost. Some tokenizers drop
-# the spaces instead, and some first *normalize* the text: they lowercase it, for example.
+# and their counts. A space goes with the word after it, so nothing is lost. T5 and Llama show that
+# space as ▁, which is why their vocabularies are full of pieces such as ▁the. Other tokenizers drop
+# the spaces, and some first *normalize* the text: they lowercase it, for example.
 
 
 def split_words(text: str) -> list[str]:
@@ -194,9 +200,12 @@ def sample_bpe(word: str, ranks: Mapping[Pair, int], dropout: float, rng: Random
 
 # 3. WordPiece -------------------------------------------------------------------------------------
 # A pair may be frequent just because its symbols are. WordPiece (Schuster and Nakajima 2012) merges
-# as BPE does, but prefers symbols that belong together. It also tells the start of a word from the
-# rest, by the *prefix* ## on a symbol that continues a word. So low starts as l ##o ##w, and w and
-# ##w are two symbols. A merge drops the right symbol's prefix: l and ##o make lo.
+# as BPE does, but prefers symbols that belong together. BERT made the name famous, but its
+# vocabulary was made with no merges: it started from whole words, and kept their frequent parts.
+# Here we learn the pieces by merging, and spell with them as BERT does.
+#
+# BERT puts the *prefix* ## on every symbol that continues a word. So low starts as l ##o ##w, and w
+# and ##w are two symbols. A merge drops the right symbol's prefix: l and ##o make lo.
 #
 # Imagine drawing symbols at random, each with its share of the corpus as its probability. The
 # chance of drawing exactly the corpus is a product, with one factor for each token. That is its
@@ -209,17 +218,18 @@ def sample_bpe(word: str, ranks: Mapping[Pair, int], dropout: float, rng: Random
 #   ##s ##t   9/79 * 9/79    9/79           8.78   9 * log(8.78) = 19.55
 #   ##e ##s   17/79 * 9/79   9/79           4.65   9 * log(4.65) = 13.83
 #
-# The gain is how many times as probable the pair is as one symbol. Nine uses multiply the
-# likelihood by it nine times, which adds the *score* to the likelihood's log. So ##s ##t wins. (All
-# logs here are natural.) The score is an estimate, since a merge changes other probabilities too.
+# The *gain* is "drawn as one" divided by "drawn as two". Merging multiplies the likelihood by the
+# gain at each of the pair's 9 uses. In logs that adds 9 * log(gain), which is the pair's *score*.
+# So ##s ##t wins. The score is an estimate, since a merge changes other probabilities too. All logs
+# here are natural.
 
 
 def pair_score(score: str, total: int, both: int, left: int, right: int) -> float:
     """Score a pair that occurs `both` times, of symbols that occur `left` and `right` times.
 
-    The gain is both / total over (left / total) * (right / total), and the score "likelihood" is
-    both * log(gain). Many textbooks give the score "ratio" instead, both / (left * right). It goes
-    by the gain alone, and so favours rare pairs: it would start with ##i ##d, seen 3 times.
+    The argument `score` chooses between two formulas. "likelihood" is the one above: the pair's
+    count times the log of its gain. "ratio" is the one in many textbooks. It ranks pairs by their
+    gain alone, and so favours rare ones: it would start with ##i ##d, seen 3 times.
     """
     if score == "ratio":
         return both / (left * right)
@@ -281,8 +291,10 @@ def segment_wordpiece(word: str, pieces: Container[str]) -> list[str]:
 
 # 4. Unigram ---------------------------------------------------------------------------------------
 # The longest match can miss the best spelling. Unigram (Kudo 2018) weighs them all. It gives each
-# piece a probability, and a spelling the product of its pieces'. Products get too small for floats,
-# so we add logs: here a *score* is a log-probability. It is at most 0, and higher is better.
+# piece a probability, which does not depend on the piece's neighbours. Hence the name: a unigram is
+# one token taken alone, as a bigram is two. A spelling's probability is then a product, with one
+# factor for each token. Products get too small for floats, so we add logs instead. In this section
+# a *score* is the log of a probability. It is at most 0, and higher is better.
 #
 # Suppose for now that the scores are given. Draw the positions in a word as points, and each piece
 # that fits as an *edge* from its start to its end. In this *lattice* for west, a spelling is a path
@@ -360,14 +372,17 @@ def trace_back(word: str, came_from: list[int]) -> list[str]:
 #
 # The probabilities would be easy if we knew how each word is spelled: count the pieces. And the
 # spellings would be easy if we knew the probabilities. Expectation-maximization (EM) goes round
-# this circle, and each step makes the corpus at least as probable as before. Let the corpus be
-# "ab", and let a, b and ab each have the probability 1/3.
+# this circle. No step of it lowers the likelihood, though we leave out the proof (Dempster, Laird
+# and Rubin 1977). Let the corpus be "ab", and let a, b and ab each have the probability 1/3.
 #
-#   Expect:   the spelling ab has 1/3 and a + b has 1/9, so they share the word as 3/4 and 1/4.
-#             The *expected counts* are 3/4 for ab, 1/4 for a and 1/4 for b, which makes 5/4.
-#   Maximize: divide by 5/4, for 0.6, 0.2 and 0.2.
+# The word has two spellings: ab with the probability 1/3, and a + b with 1/3 * 1/3 = 1/9. Its own
+# probability is their sum, 1/3 + 1/9 = 4/9.
 #
-# The word's probability, which is the sum over its spellings, has risen from 4/9 to 0.64.
+#   Expect:   of that 4/9, the spelling ab has a share of 3/4, and a + b has 1/4. So the
+#             *expected counts* are 3/4 for ab, 1/4 for a and 1/4 for b, which makes 5/4.
+#   Maximize: divide each count by 5/4. The new probabilities are 0.6, 0.2 and 0.2.
+#
+# The word's probability has risen from 4/9 to 0.6 + 0.2 * 0.2 = 0.64.
 
 LEAST_PROBABILITY = 1e-15  # EM drives an unused piece towards 0, yet it may be needed again
 
@@ -420,9 +435,7 @@ def maximize(counts: Mapping[str, float]) -> dict[str, float]:
 #   without it, a use has the probability    25/120 * 30/120   = 0.0521
 #
 # So each use becomes 3.84 times less probable, and the uses are 0.2 of all tokens. The *loss* of
-# pruning low is 0.2 * log(3.84) = 0.27. It estimates how far the likelihood's log falls, per token,
-# from these uses alone. A loss is often below 0: the other pieces become commoner, and may then
-# spell those uses better than the piece did. Such pieces go first.
+# pruning low is 0.2 * log(3.84) = 0.27. The pieces of least loss are pruned first.
 
 LONGEST_SEED = 16  # longer pieces are seldom used again
 SEEDS_PER_PIECE = 5  # enough to leave pruning a choice, and each costs time
@@ -457,9 +470,10 @@ def train_unigram(words: Mapping[str, int], size: int) -> dict[str, float]:
 def find_seeds(words: Mapping[str, int], limit: int) -> dict[str, int]:
     """Return the `limit` best substrings of 2 to LONGEST_SEED characters, with their counts.
 
-    A good seed covers much text. But to cover its first use is mere memorizing, so the measure is
-    (count - 1) * length, and one seen once comes last. In the toy corpus, newest leads with
-    5 * 6 = 30, and est has 8 * 3 = 24. A tie goes to the shorter, then to the one that sorts first.
+    A good seed covers much text: its count times its length. But storing a piece costs about as
+    much as one use of it saves, so the measure is (count - 1) * length. In the toy corpus, newest
+    leads with 5 * 6 = 30, and est has 8 * 3 = 24. A tie goes to the shorter seed, and then to the
+    one that sorts first.
     """
     ranked = []
     for length in range(2, LONGEST_SEED + 1):
@@ -489,10 +503,10 @@ def pieces_to_prune(scores: Mapping[str, float], size: int) -> list[str]:
 def loss(piece: str, scores: Mapping[str, float]) -> float:
     """Do the example with low for any piece, with probabilities in place of counts.
 
-    The piece has the probability p, and its next best spelling has k pieces, its *heirs*. Each heir
-    gains p, as the 5 uses of lo became 25. (For simplicity, a repeated heir gains it only once.)
-    But the number of tokens grows by the factor 1 + (k - 1) * p, which was 1.2 for low. So an heir
-    ends at q = (its own + p) / that factor, and the loss is p * log(p / the product of the k q's).
+    The piece has the probability p. Its next best spelling has k pieces, its *heirs*. Without the
+    piece, the number of tokens grows by the factor 1 + (k - 1) * p, which was 1.2 for low. Each
+    heir takes over the piece's uses, so its new probability q is its old one plus p, divided by
+    that factor. The loss is p * log(p / the product of the q's).
     """
     shorter = [edge for edge in find_edges(piece, scores) if edge[:2] != (0, len(piece))]
     heirs = best_path(piece, shorter)
@@ -539,8 +553,9 @@ def random_path(
 
 
 # 5. Ids and byte fallback -------------------------------------------------------------------------
-# No corpus has every character. Writing <unk>, "unknown", for a new one would lose it. With *byte
-# fallback* it is written as its UTF-8 bytes, in 256 more pieces: é is <0xC3> <0xA9>.
+# No corpus has every character. Writing <unk>, "unknown", for a new one would lose it. But UTF-8,
+# the usual way to store text, writes every character as one to four bytes. So *byte fallback* adds
+# a piece for each of the 256 bytes, and writes a new character with those: é is <0xC3> <0xA9>.
 #
 # So <unk> has the id 0, which is never needed here, and the bytes have 1 to 256. Then comes the
 # *alphabet*: the symbols that the corpus starts as, sorted, such as ##o and l for WordPiece. Last
@@ -599,9 +614,11 @@ def is_reserved(piece: str, names: Container[str] = ("<unk>",)) -> bool:
 
 
 def may_merge(left: str, right: str, prefix: str, names: Container[str] = ("<unk>",)) -> bool:
-    """Forbid a reserved piece, and one that starts with the prefix when `left` does not. The word
-    "##" starts as the symbols "#" and "###". Merged they would be "##", which decoding takes off.
-    For the same reason, `segment_wordpiece` takes the first character of such a word alone."""
+    """Forbid a merge that makes a reserved piece, or that makes a prefix out of real text.
+
+    A word can start with two real hash signs. If WordPiece joined them, decoding would take them
+    for the prefix, and drop them. `segment_wordpiece` keeps them apart for the same reason.
+    """
     piece = left + right.removeprefix(prefix)
     return not is_reserved(piece, names) and piece.startswith(prefix) == left.startswith(prefix)
 
@@ -609,6 +626,7 @@ def may_merge(left: str, right: str, prefix: str, names: Container[str] = ("<unk
 # 6. The demo --------------------------------------------------------------------------------------
 
 TOY = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
+THIS_FILE = Path(globals().get("__file__", ""))  # no real file, if it is piped to Python or zipped
 Trained = tuple[Callable[[str], list[str]], dict[str, int], str]  # segment, vocab, prefix
 
 
@@ -652,24 +670,45 @@ def demo_toy() -> None:
             print(f"{name:11}{pieces:22}{ids!s:23}{decode_ids(ids, vocab, prefix)}")
 
 
+def first_words(path: Path) -> list[str]:
+    """Return the words at the start of a file, or raise an error that says why they will not do."""
+    with path.open("rb") as file:  # this decoder leaves out a last character that is cut in two
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(file.read(100_000))
+    if "\0" in text:  # as in UTF-16, whose bytes can pass for UTF-8
+        raise UnicodeError
+    text = re.sub("\r\n?", "\n", text)[:23_000]
+    words = [word for word in split_words(text) if len(word) <= 20]  # long ones are slow
+    if len(words) < 1000:
+        raise ValueError(f"it needs 1,000 words of up to 20 characters, and has {len(words)}")
+    return words
+
+
 def demo_words() -> tuple[str, list[str]]:
-    """Return a text's name and its first short words: of corpus.txt, or failing that this file."""
-    for path in Path(__file__).with_name("corpus.txt"), Path(__file__):
-        with suppress(OSError), path.open("rb") as file:
-            text = file.read(23_000).decode("utf-8-sig", "replace").replace("\r\n", "\n")
-            words = [word for word in split_words(text) if len(word) <= 20]  # long ones are slow
-            if len(words) >= 1000:
-                break
-    return "corpus.txt" if path.suffix == ".txt" else "this file", words
+    """Return a text's name and its first words: of corpus.txt, or else of this file, or none."""
+    try:
+        return "corpus.txt", first_words(THIS_FILE.parent / "corpus.txt")
+    except OSError as error:
+        print(f"Passing over {error.filename}: {error.strerror}.")
+    except UnicodeError:
+        print("Passing over corpus.txt: it is not UTF-8 text.")
+    except ValueError as error:
+        print(f"Passing over corpus.txt: {error}.")
+    if THIS_FILE.is_file():
+        return "this file", first_words(THIS_FILE)
+    return "", []
 
 
 def demo_corpus() -> None:
+    print()
     source, words = demo_words()
+    if not words:
+        print("Steps 4 to 6 need text. Save this file in a folder, beside a corpus.txt.")
+        return
     counts = Counter(words[:-400])
     passage = "".join(words[-400:])
-    print(f"\n4. Each learns 100 pieces from {source}, and spells a passage that was held back.")
-    print("Fewer tokens cost a model less, though only BPE aims at that directly. The ids include")
-    print("all the corpus's characters, in any script. WordPiece has some twice, as a and ##a.\n")
+    print(f"4. Each learns 100 pieces from {source}, and spells a passage that was held back.")
+    print("Fewer tokens cost a model less. Of these three, only BPE aims at that directly.")
+    print("The ids include all the corpus's characters. WordPiece has some twice, as a and ##a.\n")
     merges = train_bpe(counts, 100)
     scores = train_unigram(counts, 100)
     trained = put_together(counts, merges, train_wordpiece(counts, 100), scores)
@@ -678,15 +717,17 @@ def demo_corpus() -> None:
         ids = encode_text(passage, segment, vocab, prefix)
         print(f"{name:11}{len(vocab):6} ids{len(ids):7} tokens")
 
-    print("\n5. Two of those spell ' harbour' at random, 100 times each.\n")
+    lettered = [word for word in counts if kind_of(word[-1]) in "LM"] or list(counts)
+    word = min(lettered, key=lambda word: (abs(len(word) - 8), counts[word]))  # long, and rare
+    print(f"\n5. Two of those spell {word!r} at random, 100 times each.\n")
     rng = Random(0)
     ranks = {pair: rank for rank, pair in enumerate(merges)}
-    dropped = Counter("|".join(sample_bpe(" harbour", ranks, 0.1, rng)) for _ in range(100))
-    drawn = Counter("|".join(sample_unigram(" harbour", scores, 0.5, rng)) for _ in range(100))
-    print(f"{'':20}commonest spellings  times in 100")
+    dropped = Counter("|".join(sample_bpe(word, ranks, 0.1, rng)) for _ in range(100))
+    drawn = Counter("|".join(sample_unigram(word, scores, 0.5, rng)) for _ in range(100))
+    print(f"{'':20}times  commonest spellings")
     for name, samples in ("BPE, dropout 0.1", dropped), ("Unigram, alpha 0.5", drawn):
         for spelling, count in samples.most_common(3):
-            print(f"{name:20}{spelling!r:21}{count:3}")
+            print(f"{name:20}{count:5}  {spelling!r}")
 
     print("\n6. That BPE spells four languages. The language of its corpus gets long pieces.")
     print("Others go letter by letter, and a letter that the corpus lacks goes as bytes.\n")
@@ -704,17 +745,39 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
         demo_toy()
         demo_corpus()
 
+# An exercise --------------------------------------------------------------------------------------
+# Here is a new corpus of 40 characters. Each question takes about five minutes on paper.
+#
+#   words = {"pat": 4, "papa": 2, "tap": 2, "oh": 5, "a": 4}
+#
+# BPE. What are the first four merges? How do they spell the new word tapat?
+#
+# WordPiece. Which pair is merged first, and why is it not BPE's first? You need no calculator,
+# because every gain is a power of 2, and log(4) is 2 * log(2).
+#
+# Unigram. Draw the lattice for papat, with the scores below. Which spelling is best?
+#
+#   scores = {"a": -2, "p": -3, "t": -4, "ap": -2, "pa": -4, "pat": -5, "papa": -6}
+#
+# To check your answers, import this file's functions, define `words` and `scores`, and run:
+#
+#   merges = train_bpe(words, 4)
+#   print(merges, segment_bpe("tapat", {pair: rank for rank, pair in enumerate(merges)}))
+#   print(train_wordpiece(words, 1))
+#   print(segment_unigram("papat", scores))
+
 # Notes for porters --------------------------------------------------------------------------------
 # A learner can stop here. These are the details that only exact agreement needs.
 #
-# Input. It is not checked. An empty word has no pieces, and an empty corpus teaches none. Any
-# finite score is accepted. A character is a code point, and strings sort by code point. L, M and N
+# Input. It is not checked. An empty word has no pieces, and an empty corpus teaches none. A given
+# score may be above 0. A character is a code point, and strings sort by code point. L, M and N
 # are Unicode's general categories, as the running Python has them. U+200C and U+200D count as M.
 # Whitespace is category Z, U+0009 to U+000D, and U+0085, but not U+001C to U+001F.
 #
 # Training. No threshold applies: a pair or a seed may have been seen once, and may score 0 or less.
 # Reserved seeds go before the limit is applied. A BYTE_NAME is all that Hugging Face decodes as a
 # byte, even <0x+A>. <unk> is reserved, but ##<unk> is not. Merging cannot make a piece twice.
+# A loss can be below 0. An heir that stands twice in a spelling gains p only once, but has two q's.
 #
 # Draws. A draw is `rng.random()`. A step of dropout draws for each place in turn, skips it if the
 # draw is below `dropout`, and stops drawing at the first that it keeps. In `random_path` each edge
@@ -746,9 +809,8 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 #   there, and to the oldest symbols in Hugging Face. Our dropout is that of its paper's code.
 #   Hugging Face also draws for pairs that a merge broke up, and subword-nmt merges all the kept
 #   places of the best pair in one step.
-# - WordPiece. Hugging Face's trainer runs BPE, and Google's published one works down from whole
-#   words, with no merges. Where no piece matches, BERT makes the whole word [UNK]. Its first piece
-#   may start with ##.
+# - WordPiece. Hugging Face's trainer runs BPE. TensorFlow Text's guide describes how BERT's worked.
+#   Where no piece matches, BERT makes the whole word [UNK]. Its first piece may start with ##.
 # - Unigram. LONGEST_SEED and KEPT_SHARE are SentencePiece's defaults. It and Hugging Face discount
 #   rare pieces in EM. Both score an unknown character 10 below the lowest piece (for Hugging Face,
 #   byte pieces included) with no further penalty, so near alpha 0 SentencePiece samples it freely.
@@ -778,7 +840,6 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 
 # ruff: noqa: E402, F811 (each Part has its own imports)
 import binascii
-import codecs
 import hashlib
 import heapq
 import json
@@ -5382,6 +5443,7 @@ def _explain_command(text: str, models: list[str] | None) -> None:
         toks = [load(model) for model in models]
     else:
         source, words = demo_words()
+        _require(words, "there is no corpus.txt to train on, so give -m MODEL")
         size = 800 + 2 * len(set("".join(words)))  # WordPiece has two forms of each character
         print(f"These three are trained on {source}. For another tokenizer, give -m MODEL.\n")
         algorithms = "bpe", "wordpiece", "unigram"
@@ -5512,7 +5574,8 @@ def _demo() -> None:
     print("classic BPE, whose </w> ends each word, and that <unk> loses what bytes keep.\n")
     print(_table(rows, 2))
     print("\nTo see the three algorithms at work on a text of your own:")
-    print(f'  python {Path(__file__).name} explain "The slowest"')
+    name = THIS_FILE.name if THIS_FILE.is_file() else "tokenize_ref.py"
+    print(f'  python {name} explain "The slowest"')
 
 
 if __name__ == "__main__":
