@@ -191,7 +191,7 @@ def test_the_em_lesson_does_one_step():
     shares = [math.exp(after[piece]) for piece in ("ab", "a", "b")]
     assert says("are {:g}, {:g} and {:g}.".format(*shares))
     old, new = (math.exp(s["ab"]) + math.exp(s["a"] + s["b"]) for s in (before, after))
-    assert says(f"1/3 + 1/9 = {9 * old:g}/9", f"over {9 * old:g}/9, or {a}")
+    assert says(f"1/3 + 1/9 = {9 * old:g}/9", f"divided by {9 * old:g}/9, or {a}")
     assert says("from {:g}/9 to {:g} + {:g} * {:g} = {:g}".format(9 * old, *shares, new))
 
 
@@ -205,8 +205,8 @@ def test_the_pruning_lesson_gives_the_loss_of_low():
     assert says(
         f"{low}/100 = {low / 100}", f"{lo + low}/{total} * {w + low}/{total} = {without:.4f}"
     )
-    assert says(f"{worse} times less", f"{low / 100} * log({worse}) = {loss:.2f}")
-    assert says(f"{total / 100} for low")
+    assert says(f"{worse} times less", f"{low}/100 * log({worse}) = {loss:.2f}")
+    assert says(f"{total / 100} for low", f"({lo / 100} + {low / 100}) / {total / 100}.")
 
 
 def test_the_seed_lesson_measures_newest_and_est():

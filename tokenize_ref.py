@@ -9,7 +9,7 @@ lie between: a common word is one piece, and a rare one is *spelled* in several,
 A larger vocabulary buys shorter texts, which cost a model less to read. But each id takes up the
 model's memory, and the rarer pieces are seen too seldom to be learned well. Among well-known
 models, BERT has 30,522 ids, GPT-2 has 50,257, and GPT-4o has about 200,000. A model sees the ids
-and not the letters in them, which is why it is bad at counting a word's letters.
+and not the letters in them, which is one reason why it is bad at counting a word's letters.
 
 The pieces are learned from a sample of text, the *corpus*. Here is the whole job, on a toy corpus
 of four words with their counts. It learns to join four pairs, and then spells a word that is new.
@@ -28,15 +28,16 @@ of four words with their counts. It learns to join four pairs, and then spells a
 
 That was BPE. There are three algorithms in common use:
 
-                 BPE                    WordPiece                  Unigram
-    starts with  characters             characters                 too many pieces
-    and then     joins frequent pairs   joins pairs beyond chance  drops the least useful
-    keeps        the joins, in order    the pieces                 pieces with probabilities
-    spells by    replaying the joins    the longest match          the most probable spelling
-    is used by   GPT and Llama          BERT, for spelling only    T5
+                 BPE                    WordPiece                   Unigram
+    starts with  characters             characters                  too many pieces
+    and then     joins frequent pairs   joins closely linked pairs  drops the least useful
+    keeps        the joins, in order    the pieces                  pieces with probabilities
+    spells by    replaying the joins    the longest match           the most probable spelling
+    is used by   GPT and Llama          BERT, in part               T5
 
-BERT's own pieces were not made by joining, as section 3 explains. If in doubt, choose BPE. Choose
-WordPiece to fit tools that were built for BERT, and Unigram to give each spelling a probability.
+BERT takes the longest match, but its pieces were not made by joining, as section 3 explains.
+If in doubt, choose BPE. Choose WordPiece to fit tools that were built for BERT. Choose Unigram if
+you want to know how probable each spelling is.
 
 Part I is the specification: 1 words, 2 BPE, 3 WordPiece, 4 Unigram, 5 ids, 6 a demo. It runs alone.
 Part II is an optional library, `train` and `Tokenizer`: the same results quickly, and with options.
@@ -65,9 +66,9 @@ __all__ += ["build_vocab", "encode_text", "decode_ids"]
 # 1. Words -----------------------------------------------------------------------------------------
 # Text is first cut into *words*, and no piece crosses from one word to the next. That keeps "dog."
 # and "dog!" from using up ids. It also means that a trainer needs only the corpus's distinct words
-# and their counts. A space goes with the word after it, so nothing is lost. T5 and Llama show that
-# space as ▁, which is why their vocabularies are full of pieces such as ▁the. Other tokenizers drop
-# the spaces, and some first *normalize* the text: they lowercase it, for example.
+# and their counts. A space goes with the word after it, so nothing is lost. T5 and Llama 2 show
+# that space as ▁, which is why their vocabularies are full of pieces such as ▁the. Other tokenizers
+# drop the spaces, and some first *normalize* the text: they lowercase it, for example.
 
 
 def split_words(text: str) -> list[str]:
@@ -81,8 +82,8 @@ def split_words(text: str) -> list[str]:
 
 
 def kind_of(char: str) -> str:
-    """Return L for a letter, M for a *mark* that sits on one (an accent, say), N for a number,
-    " " or W for the space or other whitespace, and P for punctuation and all else."""
+    """Return L for a letter, M for a *mark* such as an accent, and N for a number. A space stays a
+    space, and other whitespace is W. Punctuation and all else is P."""
     category = unicodedata.category(char)[0]
     if char in "\t\n\v\f\r\x85" or category == "Z":
         return " " if char == " " else "W"
@@ -95,7 +96,7 @@ WORD = re.compile(  # run over the kinds, not the text; the first alternative th
     " ?[LM]+"  # letters with their accents
     "| ?N{1,3}"  # up to three digits, so that no long number gets an id of its own
     "| ?[PM]+"  # punctuation and symbols; the marks keep most emoji whole
-    "|[ W]+(?= [^ W])"  # whitespace, less a last space that goes with the next word
+    "|[ W]+(?= [^ W])"  # whitespace, but leave the last space for the next word
     "|[ W]+"  # other whitespace
 )
 
@@ -185,8 +186,9 @@ def sample_bpe(word: str, ranks: Mapping[Pair, int], dropout: float, rng: Random
     A language model that always sees low as one id never learns what is in it, and is lost when a
     typo breaks it up. So while that model is trained, low is now and then spelled lo + w.
 
-    Each step skips each of the `merge_places` with the probability `dropout`, typically 0.1, and
-    merges at the first that is left. The next step tries them all anew. If none is left, it stops.
+    This works like `segment_bpe`, but a place is skipped with the probability `dropout`, typically
+    0.1. Merge at the first place that is not skipped. Then start again, with all places back in
+    play. Stop when they are all skipped, or there are none.
     """
     symbols = list(word)
     while True:
@@ -194,25 +196,26 @@ def sample_bpe(word: str, ranks: Mapping[Pair, int], dropout: float, rng: Random
             if rng.random() >= dropout:
                 symbols[i : i + 2] = [symbols[i] + symbols[i + 1]]
                 break
-        else:  # none is left
+        else:  # nothing was merged
             return symbols
 
 
 # 3. WordPiece -------------------------------------------------------------------------------------
 # A pair may be frequent just because its symbols are. WordPiece (Schuster and Nakajima 2012) merges
 # as BPE does, but prefers symbols that belong together. BERT made the name famous, but its
-# vocabulary was made with no merges: it started from whole words, and kept their frequent parts.
-# Here we learn the pieces by merging, and spell with them as BERT does.
+# vocabulary was made with no merges. Frequent words were kept whole, and rare words were broken up
+# until the parts were frequent. Here we learn the pieces by merging, and spell as BERT does.
 #
 # BERT puts the *prefix* ## on every symbol that continues a word. So low starts as l ##o ##w, and w
 # and ##w are two symbols. A merge drops the right symbol's prefix: l and ##o make lo.
 #
 # Imagine drawing symbols at random, each with its share of the corpus as its probability. The
-# chance of drawing exactly the corpus is a product, with one factor for each token. That is its
-# *likelihood*. Higher means that the symbols fit the text better, so the best merge raises it most.
+# chance of drawing exactly the corpus is a product, with one factor for each draw. That is its
+# *likelihood*, and it measures how well the symbols fit the text. A merge puts one factor in the
+# place of two. WordPiece looks for the merge that raises the likelihood most.
 #
-# The toy corpus has 79 characters. In it ##s ##t and ##e ##s both occur 9 times, so BPE would see a
-# tie. But ##s and ##t occur 9 times each, and so only together, while ##e occurs 17 times:
+# The toy corpus has 79 characters. The pairs ##s ##t and ##e ##s both occur 9 times, so BPE would
+# see a tie. But ##s and ##t never occur apart, while ##e occurs 17 times, often with no ##s:
 #
 #   pair      drawn as two   drawn as one   gain   score
 #   ##s ##t   9/79 * 9/79    9/79           8.78   9 * log(8.78) = 19.55
@@ -239,8 +242,8 @@ def pair_score(score: str, total: int, both: int, left: int, right: int) -> floa
 def train_wordpiece(words: Mapping[str, int], size: int, score: str = "likelihood") -> list[str]:
     """Merge the pair of highest score `size` times, or until none is left. Return the new pieces.
 
-    Pairs and symbols are counted again after each merge. For simplicity, `total` stays the number
-    of characters in the corpus. Ties go as in BPE, with the prefix: ##i sorts before a.
+    Pairs and symbols are counted again after each merge. For simplicity, the `total` that they are
+    divided by, 79 above, never changes. Ties go as in BPE, and a # sorts before any letter.
 
     >>> train_wordpiece({"low": 5, "lower": 2, "newest": 6, "widest": 3}, 4)
     ['##st', 'lo', '##est', 'ne']
@@ -272,7 +275,7 @@ def first_symbols(word: str, prefix: str) -> list[str]:
 def segment_wordpiece(word: str, pieces: Container[str]) -> list[str]:
     """Take the longest piece that matches, or else one character, and go on from its end.
 
-    All but the first have the prefix. No step is undone, so this misses hug + ##ster:
+    Only the word's first piece has no prefix. No choice is undone, so this misses hug + ##ster:
 
     >>> segment_wordpiece("hugster", {"hug", "hugs", "##ster"})
     ['hugs', '##t', '##e', '##r']
@@ -329,8 +332,8 @@ def segment_unigram(word: str, scores: Mapping[str, float]) -> list[str]:
 
 
 def find_edges(word: str, scores: Mapping[str, float]) -> list[Edge]:
-    """List the edges by start, then by end. So that there is always a path, an *unknown* character,
-    which is not in `scores`, gets an edge of its own, even if a longer piece covers it."""
+    """List the edges, sorted by start and then by end. A character that is not in `scores` is
+    *unknown*. It gets an edge all the same, so that every word has a path."""
     edges = []
     for start in range(len(word)):
         if word[start] not in scores:
@@ -342,13 +345,14 @@ def find_edges(word: str, scores: Mapping[str, float]) -> list[Edge]:
 
 
 def unknown_score(scores: Mapping[str, float]) -> float:
-    """Return a score far below any piece's. Just how far matters only in a port."""
+    """Return a score far below any piece's. The exact formula is not part of the lesson."""
     worst = min([-1.0, *scores.values()])
     return math.floor(7 * worst) - 10.0
 
 
 def best_path(word: str, edges: Iterable[Edge]) -> list[str]:
-    """Viterbi's algorithm. The edges come by start, so a point is settled before one leaves it."""
+    """Viterbi's algorithm. The edges are sorted by their start, so `best[start]` is final by the
+    time that it is read."""
     best = [0.0] + [-math.inf] * len(word)  # the score of the best path to each point
     came_from = [0] * (len(word) + 1)  # the start of that path's last edge
     for start, end, score in edges:
@@ -391,17 +395,18 @@ def expect(words: Mapping[str, int], scores: Mapping[str, float]) -> dict[str, f
     """Return the expected counts without listing the spellings, by the forward-backward algorithm.
 
     Walk the lattice as Viterbi does, but add up the ways to a point instead of taking the best.
-    That gives `forward`, for all paths to each point. From the other end it gives `backward`, for
-    all paths on from each point. The paths through an edge are any path to its start, the edge, and
-    any path on from its end. Their probability over the whole word's is the edge's share, and its
-    piece gets that share of the word's count.
+    That gives `forward[i]`, the probability of the text before point i. The same walk from right to
+    left gives `backward[i]`, the probability of the text after point i.
 
-    In "ab" above, the edge a has 1 (forward) * 1/3 (its own) * 1/3 (backward) over 4/9, or 1/4.
+    Say that an edge has the probability p. Then all paths through it together have the probability
+    forward[start] * p * backward[end]. In "ab" above, take the edge "a". No text comes before it,
+    and "b" comes after it, which makes 1 * 1/3 * 1/3 = 1/9. So the edge's share of the word is 1/9
+    divided by 4/9, or 1/4, as before.
     """
     counts = dict.fromkeys(scores, 0.0)
     for word, count in sorted(words.items()):
         edges = find_edges(word, scores)
-        forward = [0.0] + [-math.inf] * len(word)  # as logs: probability 1, and then 0s
+        forward = [0.0] + [-math.inf] * len(word)  # these are log(1) and log(0)
         for start, end, score in edges:
             forward[end] = log_add(forward[end], forward[start] + score)
         backward = [-math.inf] * len(word) + [0.0]
@@ -427,15 +432,15 @@ def maximize(counts: Mapping[str, float]) -> dict[str, float]:
 # Now the pieces. Start with the characters and too many longer pieces, the *seeds*, and then
 # *prune* those that the corpus would miss least. Characters stay, so every word keeps a spelling.
 #
-# A piece is worth how often it is used, times how much worse each use would be without it. Say that
-# of 100 tokens, 20 are low, 5 are lo and 10 are w. Without low, those 20 take its next best
-# spelling, lo + w. Then there are 120 tokens, of which 25 are lo and 30 are w:
+# The corpus misses a piece more if it is used often, and if it has no good replacement. Say that of
+# 100 tokens, 20 are low, 5 are lo and 10 are w. Without low, those 20 take its next best spelling,
+# lo + w. Then there are 120 tokens, of which 25 are lo and 30 are w:
 #
 #   with low, a use has the probability      20/100            = 0.2
 #   without it, a use has the probability    25/120 * 30/120   = 0.0521
 #
-# So each use becomes 3.84 times less probable, and the uses are 0.2 of all tokens. The *loss* of
-# pruning low is 0.2 * log(3.84) = 0.27. The pieces of least loss are pruned first.
+# So each use becomes 3.84 times less probable. That happens to 20 of the 100 tokens, so the *loss*
+# of pruning low is 20/100 * log(3.84) = 0.27. The pieces of least loss are pruned first.
 
 LONGEST_SEED = 16  # longer pieces are seldom used again
 SEEDS_PER_PIECE = 5  # enough to leave pruning a choice, and each costs time
@@ -450,7 +455,7 @@ def train_unigram(words: Mapping[str, int], size: int) -> dict[str, float]:
        character occurs in the corpus, and `maximize` on those counts.
     2. Do one step of EM.
     3. If at most `size` longer pieces are left, stop. Otherwise prune some, and go back to 2.
-       The other scores stay as they are until EM makes new ones.
+       Pruning does not change the scores of the pieces that remain.
 
     >>> list(train_unigram({"low": 5, "lower": 2, "newest": 6, "widest": 3}, 3))[-3:]
     ['low', 'newest', 'est']
@@ -470,10 +475,10 @@ def train_unigram(words: Mapping[str, int], size: int) -> dict[str, float]:
 def find_seeds(words: Mapping[str, int], limit: int) -> dict[str, int]:
     """Return the `limit` best substrings of 2 to LONGEST_SEED characters, with their counts.
 
-    A good seed covers much text: its count times its length. But storing a piece costs about as
-    much as one use of it saves, so the measure is (count - 1) * length. In the toy corpus, newest
-    leads with 5 * 6 = 30, and est has 8 * 3 = 24. A tie goes to the shorter seed, and then to the
-    one that sorts first.
+    A good seed covers much text: its count times its length. But a substring that occurs only once
+    is no pattern, however long it is. So only the repeats are counted: (count - 1) * length. In the
+    toy corpus, newest leads with 5 * 6 = 30, and est has 8 * 3 = 24. A tie goes to the shorter
+    seed, and then to the one that sorts first.
     """
     ranked = []
     for length in range(2, LONGEST_SEED + 1):
@@ -493,20 +498,21 @@ def count_substrings(words: Mapping[str, int], length: int) -> dict[str, int]:
 
 
 def pieces_to_prune(scores: Mapping[str, float], size: int) -> list[str]:
-    """Return the longer pieces to drop: those of least `loss`. Keep the KEPT_SHARE of all longer
-    pieces, rounded down, or `size` if that is more. On a tie, what sorts first stays."""
+    """Return the longer pieces of least `loss`: a quarter of them, rounded up, but never so many
+    that fewer than `size` are left. On a tie, the piece that sorts last is dropped first.
+    """
     longer = [piece for piece in scores if len(piece) > 1]
     longer.sort(key=lambda piece: (-loss(piece, scores), piece))
     return longer[max(size, math.floor(KEPT_SHARE * len(longer))) :]
 
 
 def loss(piece: str, scores: Mapping[str, float]) -> float:
-    """Do the example with low for any piece, with probabilities in place of counts.
+    """Return the loss of pruning `piece`, as we found it for low above, but from probabilities.
 
     The piece has the probability p. Its next best spelling has k pieces, its *heirs*. Without the
     piece, the number of tokens grows by the factor 1 + (k - 1) * p, which was 1.2 for low. Each
-    heir takes over the piece's uses, so its new probability q is its old one plus p, divided by
-    that factor. The loss is p * log(p / the product of the q's).
+    heir gets the piece's uses. So add p to the heir's probability, divide by that factor, and call
+    the result q. For lo it was (0.05 + 0.2) / 1.2. The loss is p * log(p / the product of the q's).
     """
     shorter = [edge for edge in find_edges(piece, scores) if edge[:2] != (0, len(piece))]
     heirs = best_path(piece, shorter)
@@ -525,8 +531,8 @@ def id_order(scores: Mapping[str, float]) -> dict[str, float]:
 def sample_unigram(word: str, scores: Mapping[str, float], alpha: float, rng: Random) -> list[str]:
     """Spell `word` at random, for the same reason as `sample_bpe`.
 
-    A spelling comes in proportion to its *weight*, which is its probability ** alpha. At alpha 0
-    scores make no difference, and the higher alpha is, the more often the best comes.
+    Each spelling has a *weight*: its probability to the power alpha. Twice the weight means that it
+    is drawn twice as often. At alpha 0 all weights are equal. A higher alpha favours the best.
     """
     return random_path(word, find_edges(word, scores), scores, alpha, rng)
 
@@ -536,9 +542,9 @@ def random_path(
 ) -> list[str]:
     """Add up the paths as `forward` does in `expect`, and let chance pick each point's last edge.
 
-    If the paths so far to a point weigh 3, and a new edge brings paths that weigh 1, it takes over
-    with the probability 1/4. The earlier edges keep their proportions in the other 3/4, so in
-    the end each edge wins in proportion to its paths' weight.
+    Say that three edges reach a point, and that their paths weigh 3, 1 and 4. We pick the first.
+    Then we switch to the second with the probability 1/4, its share of the weight so far. Then we
+    switch to the third with the probability 4/8. So their chances end as 3/8, 1/8 and 4/8.
     """
     total = [0.0] + [-math.inf] * len(word)  # the log of the weight of all paths to each point
     came_from = [0] * (len(word) + 1)
@@ -557,10 +563,10 @@ def random_path(
 # the usual way to store text, writes every character as one to four bytes. So *byte fallback* adds
 # a piece for each of the 256 bytes, and writes a new character with those: é is <0xC3> <0xA9>.
 #
-# So <unk> has the id 0, which is never needed here, and the bytes have 1 to 256. Then comes the
-# *alphabet*: the symbols that the corpus starts as, sorted, such as ##o and l for WordPiece. Last
-# come the learned pieces, in order. Real vocabularies add *special tokens*, which are signals to
-# the language model, such as <s> for "a text starts".
+# Other tools expect an <unk>, so we give it the id 0, though we never use it. The bytes have 1 to
+# 256. Then comes the *alphabet*: the corpus's characters, sorted. For WordPiece, w and ##w are two
+# entries. Last come the learned pieces, in order. Real vocabularies add *special tokens*, which
+# are signals to the language model, such as <s> for "a text starts".
 #
 # GPT-2 has another way, called *byte level*: BPE starts from a word's bytes, not its characters.
 # The alphabet is then just 256 symbols, none is ever unknown, and merges can join the bytes of any
@@ -614,10 +620,11 @@ def is_reserved(piece: str, names: Container[str] = ("<unk>",)) -> bool:
 
 
 def may_merge(left: str, right: str, prefix: str, names: Container[str] = ("<unk>",)) -> bool:
-    """Forbid a merge that makes a reserved piece, or that makes a prefix out of real text.
+    """Forbid a merge whose result would be misread, such as a reserved piece.
 
-    A word can start with two real hash signs. If WordPiece joined them, decoding would take them
-    for the prefix, and drop them. `segment_wordpiece` keeps them apart for the same reason.
+    WordPiece has one more case. A word can start with two real hash signs. If they were joined,
+    decoding would take them for the prefix, and drop them. So they are never merged, and
+    `segment_wordpiece` keeps them apart too.
     """
     piece = left + right.removeprefix(prefix)
     return not is_reserved(piece, names) and piece.startswith(prefix) == left.startswith(prefix)
@@ -781,11 +788,12 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 #
 # Draws. A draw is `rng.random()`. A step of dropout draws for each place in turn, skips it if the
 # draw is below `dropout`, and stops drawing at the first that it keeps. In `random_path` each edge
-# takes one draw, in order, even if it has no rival, and takes over if that is below its chance.
+# takes one draw, in order, even if it has no rival, and is picked if that is below its chance.
 #
-# Unknown characters. One scores floor(7 * worst) - 10, where worst is the least of -1 and all the
-# scores. That is 10 below Part II's byte pieces, which score less than any six known characters so
-# that the text "<0x41>" is spelled out. In a sample, its weight's log is alpha * score - 10,000.
+# Unknown characters. One gets its edge even if a longer piece covers it. It scores
+# floor(7 * worst) - 10, where worst is the least of -1 and all the scores. That is 10 below Part
+# II's byte pieces, which score less than any six known characters so that the text "<0x41>" is
+# spelled out. In a sample, its weight's log is alpha * score - 10,000.
 #
 # Floats. To keep ties exact, divide once: WordPiece's gain is (both * total) / (left * right).
 # `expect` takes the words in sorted order, and for `backward` the edges in reverse. `maximize`
@@ -798,8 +806,9 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 # vectors hold none, but elsewhere a port may learn other pieces. It must still give the same ids
 # from the same vocabulary. So share a vocabulary, and do not train it again.
 #
-# Ids. A repeated piece gets no new id. Only the 256 BYTE_PIECES decode as bytes; <unk> and <0x4a>
-# are their own text. A leading U+FEFF is kept. A cut-off character becomes one U+FFFD, and so does
+# Ids. WordPiece's alphabet has only the forms that occur, so it may have ##w and lack w.
+# A repeated piece gets no new id. Only the 256 BYTE_PIECES decode as bytes; <unk> and <0x4a> are
+# their own text. A leading U+FEFF is kept. A cut-off character becomes one U+FFFD, and so does
 # each other bad byte, as the WHATWG Encoding Standard requires. GPT-2 shows the bytes 0x21-0x7E,
 # 0xA1-0xAC and 0xAE-0xFF as their Latin-1 characters, and the other 68, in order, as U+0100 and up.
 #
