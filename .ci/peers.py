@@ -66,9 +66,8 @@ HUB = {
 }
 RANK_FILES = "cl100k_base", "o200k_base"
 RELEASES = {"1.0.0": "16a90ae", "1.1.0": "dc616ac", "1.2.0": "7d2a8b1", "1.3.0": "d828199"}
-*EARLIER_RELEASES, LAST_RELEASE = (
-    RELEASES  # results are compared with the last, saved files with all
-)
+# Results are compared with the last release, and saved files with all.
+*EARLIER_RELEASES, LAST_RELEASE = RELEASES
 warnings.filterwarnings("ignore", "other libraries ignore|some bytes have no id|the vocabulary has")
 warnings.filterwarnings("ignore", "tokenizer.json has no byte fallback")
 
