@@ -3199,32 +3199,34 @@ def test_train_never_writes_over_its_corpus(tmp_path, command):
     assert (tmp_path / "in").read_text() == "ab ab"
 
 
-@each("first, second", [("a.txt", "b.txt"), ("xaa", "xab")])
-def test_train_does_not_take_the_first_of_two_corpora_for_its_output(tmp_path, first, second):
-    for name in first, second:
-        (tmp_path / name).write_text("ab ab")
-    result = run("train", "-o", first, second, "--merges", 1, cwd=tmp_path)
-    assert result.returncode == 1 and f"{first}: it is no tokenizer".encode() in result.stderr
-    assert (tmp_path / first).read_text() == "ab ab"
-
-
 @each(
     "source, output, content",
     [
-        ("in.txt", "out.txt", ""),
-        ("in.txt", "out.json", "{half a tokeni"),
-        ("in.txt", "out.txt", json.dumps({"model": bpe("a")})),
-        ("-", "out", "anything"),
+        ("b.txt", "a.txt", b"ab ab"),
+        ("train.en", "train.de", b"ab ab"),  # as from -o train.*
+        ("a.txt", "c.TXT", b"ab ab"),
+        ("-", "a.txt", b"ab ab"),  # as from cat a.txt |
+        ("in.txt", "out.json", b"{half a tokeni"),
+        ("in.txt", "config.json", b'{"model": "T"}'),
+        ("in.txt", "corpus.gz", b"\x1f\x8b\x08"),
     ],
-    ids=["empty", "another suffix", "a tokenizer", "no input file"],
 )
-def test_train_replaces_any_other_output(tmp_path, source, output, content):
+def test_train_refuses_an_output_that_holds_anything_else_before_it_reads_the_corpus(
+    tmp_path, source, output, content
+):
+    (tmp_path / output).write_bytes(content)
+    result = run("train", "-o", output, source, "--merges", 1, cwd=tmp_path)
+    [line] = result.stderr.decode().splitlines()
+    assert result.returncode == 1 and re.search(f"{output}: it is no tokenizer.*delete it", line)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
+
+
+@each("content", ["", json.dumps({"model": bpe("a")})], ids=["empty", "a tokenizer"])
+def test_train_replaces_an_output_that_is_empty_or_a_tokenizer(tmp_path, content):
     (tmp_path / "in.txt").write_text("ab ab")
-    (tmp_path / output).write_text(content)
-    assert (
-        run("train", source, "-o", output, "--merges", 1, stdin=b"ab", cwd=tmp_path).returncode == 0
-    )
-    assert tr.load(tmp_path / output).model.merges == (("a", "b"),)
+    (tmp_path / "out.txt").write_text(content)
+    assert run("train", "in.txt", "-o", "out.txt", "--merges", 1, cwd=tmp_path).returncode == 0
+    assert tr.load(tmp_path / "out.txt").model.merges == (("a", "b"),)
 
 
 @each(

@@ -5239,7 +5239,8 @@ def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
 
 def _train_flags(parser: _Parser) -> None:
     add = parser.add_argument
-    add("-o", "--output", metavar="MODEL", required=True, help="the tokenizer.json to write, or -")
+    about = "the tokenizer.json to write, or -. It replaces only a tokenizer or an empty file"
+    add("-o", "--output", metavar="MODEL", required=True, help=about)
     add("--algorithm", choices=["bpe", "wordpiece", "unigram"], help="default: bpe")
     size = parser.add_mutually_exclusive_group(required=True).add_argument
     size("--vocab-size", metavar="N", type=int, help="the number of ids in all")
@@ -5318,11 +5319,10 @@ def _check_output(output: str, files: list[str]) -> None:
             source = os.stat(0 if name == "-" else name)
             same = os.path.samestat(source, os.stat(output if descriptor is None else descriptor))
             _require(not (same and S_ISREG(source.st_mode)), f"{output}: it is also an input file")
-    suffixes = {Path(name).suffix for name in files if name != "-"}
     has_content = descriptor is None and os.path.exists(output) and os.path.getsize(output) > 0
-    if has_content and Path(output).suffix in suffixes and not _is_tokenizer(output):
+    if has_content and not _is_tokenizer(output):
         advice = "-o names the tokenizer to write. To replace this file, delete it first"
-        raise TokenizerError(f"{output}: it is no tokenizer, and may be a corpus. {advice}")
+        raise TokenizerError(f"{output}: it is no tokenizer that loads. {advice}")
 
 
 def _encode_command(
