@@ -2278,6 +2278,11 @@ def test_merges_that_make_one_piece_of_a_rank_file_go_by_the_rank_of_their_left_
         ({"model": bpe("a", byte_fallback=True, end_of_word_suffix="_")}, "byte_fallback"),
         ({"model": bpe("a", tokenize_ref={"rare": ["a"]})}, "rare"),
         ({"model": bpe("a", tokenize_ref={"ties": [7]})}, "expected pieces"),
+        ({"model": bpe(["a", "ab"], ["a b"])}, "'a' and 'b'"),
+        ({"model": bpe(["ab"], tokenize_ref={"extra_merges": [["a", "b"]]})}, "a rank and a pair"),
+        ({"model": bpe(["ab"], tokenize_ref={"extra_merges": [[1, "a", "b"]]})}, "a rank and"),
+        ({"model": bpe(["ab"], tokenize_ref={"extra_merges": [[0, "", "ab"]]})}, "'' and 'ab'"),
+        ({"model": bpe(["ab"], tokenize_ref={"extra_merges": [[0, "a", "c"]]})}, "'a' and 'c'"),
         (
             {"model": component("Unigram", vocab=[["a", 0]], tokenize_ref={"ties": [["a"]]})},
             "only BPE",
@@ -2642,7 +2647,10 @@ def test_merges_of_equal_score_go_from_the_left_whatever_is_done_with_the_tokeni
     assert_same(plain, reloaded(plain, tmp_path), ["abc"])
 
 
-def test_a_bpe_model_with_any_ties_merges_the_best_piece_and_then_the_leftmost(load_model):
+@each("alphabet", ["ab▁", "a▁", "▁", "ab", ""])
+def test_a_bpe_model_merges_the_best_piece_and_then_the_leftmost_whatever_it_lacks(
+    load_model, alphabet
+):
     def sentencepiece_spelling(symbols):
         joined = list(map("".join, pairwise(symbols)))
         places = [(-scores[piece], i) for i, piece in enumerate(joined) if piece in scores]
@@ -2651,14 +2659,56 @@ def test_a_bpe_model_with_any_ties_merges_the_best_piece_and_then_the_leftmost(l
         _, i = min(places)
         return sentencepiece_spelling([*symbols[:i], joined[i], *symbols[i + 2 :]])
 
-    for rng in map(Random, range(150)):
-        made = [random_word(rng, "ab▁▁", 4) for _ in range(20)]
+    for rng in map(Random, range(60)):
+        made = [piece for _ in range(20) if len(piece := random_word(rng, "ab▁▁", 4)) > 1]
         ordinary = {piece: -i if piece.strip("▁") else -9.5 for i, piece in enumerate(made, 1)}
         tied = {piece: -rng.randint(1, 3) for piece in made}
-        scores = rng.choice([ordinary, tied]) | dict.fromkeys("ab▁", 0)
+        scores = rng.choice([ordinary, tied]) | dict.fromkeys(alphabet, 0)
         tok = load_model(scored(scores))
         for word in random_word(rng, "ab▁▁", 20), random_word(rng, "ab▁▁▁▁", 99):
-            assert pieces(tok, word) == tok.model.segment(word) == sentencepiece_spelling([*word])
+            spelling = sentencepiece_spelling([*word])
+            assert tok.model.segment(word) == spelling
+            known = " ".join(piece if piece in scores else "?" for piece in spelling)
+            assert pieces(tok, word) == re.sub(r"\?( \?)*", "<unk>", known).split()
+
+
+@each("own, spec", [([], []), (["<x>"], []), (["<x>"], [(4, 1)])])
+@each(
+    "text, expected",
+    [
+        ("a²，", "a ²，"),  # the character that has no piece is on the left,
+        ("a。\xa0", "a 。\xa0"),  # on the right,
+        ("²\xa0a²", "²\xa0a <unk>"),  # or on both sides
+        ("²，a", "<unk> ，a"),  # such a merge loses to a better one,
+        ("²，。", "²， 。"),  # and beats a worse
+    ],
+)
+def test_a_character_with_no_piece_is_merged_whatever_is_done_with_the_tokenizer(
+    load_model, tmp_path, own, spec, text, expected
+):
+    listed = ["，a", "²，", "，。", "。\xa0", "²\xa0", "²\xa0a", "a", "，", "。"]
+    tok = load_model(scored({piece: -i for i, piece in enumerate(listed)}, own, spec))
+    with pytest.warns(UserWarning, match="other libraries ignore merges of a character"):
+        tr.save(tok, tmp_path / "tok.json")
+    model = json.loads((tmp_path / "tok.json").read_bytes())["model"]
+    assert model["merges"] == [["，", "a"], ["，", "。"], ["²\xa0", "a"]]
+    extra = [[1, "²", "，"], [3, "。", "\xa0"], [4, "²", "\xa0"]]
+    assert model["tokenize_ref"] == {"extra_merges": extra}
+    larger = tok.extend("aa", new_pieces=1, special_tokens=["<s>"])
+    for each in tok, larger, tok.restrict(listed, 1):
+        for same in each, reloaded(each, tmp_path), pickle.loads(pickle.dumps(each)):
+            assert same.encode(text) == [tok.vocab[piece] for piece in expected.split(" ")]
+
+
+def test_extending_can_give_a_piece_to_a_character_that_was_only_merged(load_model, tmp_path):
+    larger = load_model(scored({"²，": 0, "，": -1})).extend("²", new_pieces=1)
+    assert pieces(reloaded(larger, tmp_path), "²²，") == ["²", "²，"]
+
+
+def test_a_user_defined_character_is_never_merged(load_model, tmp_path):
+    tok = load_model(scored({"²，": 0, "，": -1}, own=["²"]))
+    assert pieces(tok, "²，") == ["²", "，"]
+    tr.save(tok, tmp_path / "tok.json")  # a warning would be an error
 
 
 def test_ties_among_runs_of_spaces_or_ways_to_one_piece_are_saved_as_plain_merges(
@@ -3126,6 +3176,12 @@ def test_pieces_are_visible_and_a_seed_repeats_a_sample(folder):
     assert output().decode().splitlines()[0] == "<s> ␣the \\t"
     sample = output("--dropout", 0.5, "--seed", 1)
     assert sample == output("--dropout", 0.5, "--seed", 1) and sample != output()
+
+
+def test_encode_gives_sentencepieces_ids_for_a_model_like_baichuans(tmp_path):
+    (tmp_path / "b.model").write_bytes(scored({"²，": 0, "m": -1, "，": -2}))
+    result = run("encode", tmp_path / "b.model", stdin="m²，".encode())
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"2 1\n", b"")
 
 
 def test_deleting_the_joiners_restores_the_line(folder):

@@ -1615,7 +1615,7 @@ class BPE:
         ranks = self._ranks
         if not self._extras.by_piece:
             return tuple(sorted(ranks, key=ranks.__getitem__))
-        pairs = _all_merges(ranks)
+        pairs = _all_merges(ranks, halves=ranks)
         return tuple(sorted(pairs, key=lambda pair: (ranks[pair[0] + pair[1]], ranks[pair[0]])))
 
     @cached_property
@@ -1907,12 +1907,12 @@ class Unigram:
 _Model = BPE | WordPiece | Unigram
 
 
-def _all_merges(pieces: Collection[str]) -> list[Pair]:
-    """List every way to make one of the pieces from two others."""
+def _all_merges(pieces: Iterable[str], halves: Container[str]) -> list[Pair]:
+    """List every way to make one of the pieces from two of the halves."""
     merges = []
     for piece in pieces:
         for i in range(1, len(piece)):
-            if piece[:i] in pieces and piece[i:] in pieces:
+            if piece[:i] in halves and piece[i:] in halves:
                 merges.append((piece[:i], piece[i:]))
     return merges
 
@@ -2270,7 +2270,6 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
 
     SentencePiece itself differs from us in these corners:
     - It adds scores in 32 bits, so it can settle a Unigram tie, as in "-------", another way.
-    - Its BPE can merge through a character that has no piece.
     - With byte fallback, its version 0.2.3 never uses a piece that is U+0000, as InternLM has one.
       We use that piece, as its version 0.2.1 does.
     - It never joins an accent to the end of a user-defined piece. User-defined pieces that overlap
@@ -2372,6 +2371,7 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
         boundary_byte   true if <0x20> then stands for a word's boundary
         rare            the pieces that `restrict` splits
         ties            lists of pieces whose merges share one rank, as in some .model files
+        extra_merges    [rank, left, right] for each merge of a character that has no piece
         exact_scores    true if Unigram's scores must be read to the last bit, or ties could swap
 
     Other libraries can also differ on a few texts, of which there is no warning:
@@ -2401,6 +2401,8 @@ _IGNORED_ELSEWHERE = {
     "splits one of the rare pieces",
     "ties": "other libraries ignore ties between scores: they can give other ids for any word in "
     "which two tied merges compete",
+    "extra_merges": "other libraries ignore merges of a character that has no piece: they can give "
+    "other ids for any word that holds such a character",
 }
 
 
@@ -3619,10 +3621,10 @@ def _sentencepiece_model(
         scores = scores | {piece: 0.1 * (len(piece.encode()) - 1) for piece in own}
         vocab = [[piece, score] for piece, score in scores.items()]
         return {"type": "Unigram", "unk_id": ids[unknown], "vocab": vocab}, words
-    merges, ties = _sentencepiece_merges({piece: scores[piece] for piece in kinds["normal"]})
     model = {"type": "BPE", "unk_token": unknown, "fuse_unk": True, "ignore_merges": False}
-    model = _with_our_keys(model | {"vocab": ids, "merges": list(map(list, merges))}, ties=ties)
-    return model, words if own else []  # without a rule, `_implied_stages` finds words
+    merges = _sentencepiece_merges({piece: scores[piece] for piece in kinds["normal"]}, own)
+    rules = words if own else []  # without a rule, `_implied_stages` finds words
+    return model | {"vocab": ids} | merges, rules
 
 
 def _user_defined_tokens(own: list[str], ids: Mapping[str, int]) -> list[_Json]:
@@ -3652,20 +3654,28 @@ def _user_defined_rule(model: _Json, kinds: dict[str, list[str]]) -> Split:
     return Split(pattern)
 
 
-def _sentencepiece_merges(scores: dict[str, float]) -> tuple[list[Pair], list[list[str]]]:
+def _sentencepiece_merges(scores: dict[str, float], own: list[str]) -> _Json:
     """SentencePiece merges the pair whose piece scores highest, and on a tie the leftmost pair.
 
     No order of merges can say that, so ties go under our own key. The usual one, of all the runs
     of ▁, needs none: in a run, the leftmost pair is the one whose left side is longest.
+
+    Only what a merge makes must be a piece: Baichuan has "²，" but no "²". Hugging Face refuses
+    such a merge, so it goes under our key too. A user-defined character is never merged.
     """
-    merges = _all_merges(scores)
+    lacking = set("".join(scores)).difference(scores, own)
+    merges = _all_merges(scores, halves=lacking.union(scores))
     # As in SentencePiece 0.2.3, 0.0 scores higher than -0.0.
     order = {piece: (-score, -math.copysign(1, score)) for piece, score in scores.items()}
     merges.sort(key=lambda pair: (order[pair[0] + pair[1]], -len(pair[0])))
     made = dict.fromkeys(left + right for left, right in merges)
     runs = {piece for piece in made if not piece.strip("▁")}
     groups = [list(group) for _, group in groupby(made, order.__getitem__)]
-    return merges, [group for group in groups if len(group) > 1 and set(group) != runs]
+    ties = [group for group in groups if len(group) > 1 and set(group) != runs]
+    usual = [list(pair) for pair in merges if lacking.isdisjoint(pair)]
+    extra = [[rank, *pair] for rank, pair in enumerate(merges) if not lacking.isdisjoint(pair)]
+    keys = _with_our_keys({"merges": usual}, ties=ties)
+    return _with_our_keys(keys, extra_merges=extra) if extra else keys
 
 
 def _sentencepiece_normalizers(
@@ -3917,7 +3927,7 @@ _MODEL_KEYS: dict[str, _Json] = {  # each begins with a key that tells a model w
     "Unigram": {"unk_id": None, "vocab": list},
 }
 _OUR_KEYS: _Json = {"byte_fallback": False, "boundary_byte": False, "exact_scores": False}
-_OUR_KEYS |= {"rare": [], "ties": []}
+_OUR_KEYS |= {"rare": [], "ties": [], "extra_merges": []}
 
 
 def _model_keys(model: _Json) -> _Json:
@@ -3934,7 +3944,8 @@ def _model_keys(model: _Json) -> _Json:
         has_affix = prefix or theirs.get("end_of_word_suffix")
         _require(not has_affix, "byte_fallback with a subword prefix or suffix is not supported")
         ours["byte_fallback"] = True
-    _require(kind == "BPE" or not ours["rare"] + ours["ties"], "only BPE has rare pieces or ties")
+    for key in "rare", "ties", "extra_merges":
+        _require(kind == "BPE" or not ours[key], f"only BPE has {key}")
     return theirs | ours | {"type": kind}
 
 
@@ -4022,12 +4033,21 @@ def _build_model(options: _Json, ordinary: Mapping[str, int]) -> _Model:
     return BPE([], alphabet=list(ordinary), end_of_word=suffix, _extras=extras)
 
 
-def _read_ranks(options: _Json, ordinary: Container[str]) -> dict[Pair, int]:
+def _read_ranks(options: _Json, ordinary: Iterable[str]) -> dict[Pair, int]:
+    merges = list(options["merges"])
+    usable = set(ordinary)
+    for extra in options["extra_merges"]:
+        match extra:
+            case [int(rank), str(left), str(right)] if 0 <= rank <= len(merges):
+                merges.insert(rank, [left, right])
+                usable.update(half for half in (left, right) if len(half) == 1)
+            case _:
+                raise TokenizerError(f"{reprlib.repr(extra)} is not a rank and a pair")
     prefix = options["continuing_subword_prefix"]
     tie_of = {piece: i for i, tie in enumerate(options["ties"]) for piece in _checked_pieces(tie)}
     tie_ranks: dict[int, int] = {}
     ranks = {}
-    for rank, merge in enumerate(options["merges"]):
+    for rank, merge in enumerate(merges):
         match _as_list(merge):
             case [left, right] if type(left) is type(right) is str and right.startswith(prefix):
                 merged = left + right.removeprefix(prefix)
@@ -4035,7 +4055,7 @@ def _read_ranks(options: _Json, ordinary: Container[str]) -> dict[Pair, int]:
                 raise TokenizerError(f"the merge {reprlib.repr(merge)} is not a pair of pieces")
         if merged in tie_of:  # the merges of a tie all have the rank of its first
             rank = tie_ranks.setdefault(tie_of[merged], rank)
-        if left in ordinary and right in ordinary and merged in ordinary:
+        if left in usable and right in usable and merged in usable:
             ranks[left, right] = rank  # a repeated merge has its last rank
         elif not {left, right, merged} <= options["vocab"].keys():
             raise TokenizerError(f"the merge of {left!r} and {right!r} needs an unknown piece")
