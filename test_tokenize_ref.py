@@ -895,10 +895,10 @@ import struct
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from functools import cache
-from itertools import chain, permutations
+from itertools import chain, permutations, product
 
 ALGORITHMS = ["bpe", "wordpiece", "unigram"]
 PLAIN = {"split": "whitespace", "byte_fallback": False}
@@ -1061,16 +1061,28 @@ def test_a_set_or_a_mapping_gives_pieces_and_merges_their_order():
     assert tr.WordPiece(set("hgfedcba")).pieces == tuple("abcdefgh")
     assert tr.WordPiece({"b": 7, "a": 0}).pieces == ("a", "b")
     assert tr.BPE({("a", "b"): 1, ("b", "c"): 0}).segment("abc") == ["a", "bc"]
-    assert tr.BPE({("b", "c"): "bc", ("a", "b"): "ab"}).segment("abc") == ["a", "bc"]
-    textbook = {("e", "s"): 9, ("es", "t"): 9, ("l", "o"): 7, ("lo", "w"): 7}
-    assert list(tr.BPE(textbook).merges) == list(textbook)
-    assert list(tr.BPE({("a", "b"): 2, ("b", "c"): 1, ("c", "d"): 3}).merges) == pairs(
-        "b c, a b, c d"
-    )
-    assert tr.WordPiece({"the": 50, "a": 20}).pieces == ("the", "a")
-    assert tr.WordPiece(Counter(b=7, a=3)).pieces == ("b", "a")  # counts are no ranks
-    assert tr.Tokenizer(tr.BPE([]), special_tokens={"<p>": 0, "<s>": 1}).vocab["<s>"] == 1
-    assert tr.count_words("A", normalize={"lowercase": True}) == {"a": 1}
+    ranks = {("a", "b"): 2, ("b", "c"): 1, ("c", "d"): 3}
+    assert list(tr.BPE(ranks).merges) == pairs("b c, a b, c d")
+    assert tr.WordPiece({"a": 7}).pieces == ("a",)
+
+
+@each(
+    "kind, numbers",
+    [(dict, [2, 1]), (dict, [9, 9, 7]), (dict, [1, 1]), (dict, [0, 1, 1]), (Counter, [0, 1])],
+)
+def test_a_mapping_that_could_hold_counts_is_refused(kind, numbers):
+    for model, keys in (tr.BPE, pairs("a b, b c, c d")), (tr.WordPiece, "abc"):
+        with refused("could be counts: pass a list"):
+            model(kind(dict(zip(keys, numbers, strict=False))))
+
+
+def test_equal_mappings_never_give_two_models():
+    for ranks in product(range(4), repeat=3):
+        orders = set()
+        for items in permutations(zip(pairs("a b, b c, c d"), ranks, strict=True)):
+            with suppress(tr.TokenizerError):
+                orders.add(tr.BPE(dict(items)).merges)
+        assert len(orders) == (1 if len(set(ranks)) == 3 else 0)
 
 
 def test_the_unigram_model_equals_part_one_but_joins_unknown_characters():
@@ -1245,14 +1257,12 @@ def test_a_subclass_can_add_to_what_is_pickled():
     assert copy.deepcopy(tok).name == "mine" and copy.deepcopy(tok).encode("a") == [98]
 
 
-def test_a_tokenizer_keeps_a_plain_model_and_copies_any_other():
+def test_a_tokenizer_uses_only_the_pieces_of_a_subclass():
     class Reversed(tr.WordPiece):
         def segment(self, word):
             return super().segment(word[::-1])
 
     assert pieces(tr.Tokenizer(Reversed(["ab"])), "ab") == ["ab"]
-    for model in tr.BPE([]), tr.WordPiece([]), tr.Unigram({}):
-        assert tr.Tokenizer(model).model is model
 
 
 def test_any_kind_of_str_will_do():
@@ -1409,12 +1419,13 @@ def test_every_model_takes_new_special_tokens_and_encodes_as_before(algorithm, t
         (lambda: trained("bpe").decode_stream(5), "integers, not 5"),
         (lambda: trained("bpe").decode([], skip_special_tokens="no"), "True or False"),
         (lambda: trained("bpe").encode("a", add_special_tokens="no"), "True or False"),
+        (lambda: trained("bpe").encode("a", add_special_tokens=None), "True or False, not None"),
         (lambda: trained("bpe").encode("a", allow_special="none"), "allow_special must be"),
         (lambda: trained("bpe").encode("a", allow_special=["a"]), "'a', which is no special"),
         (lambda: trained("bpe").encode("a", allow_special={"<s>": False}), "would be lost"),
         (lambda: tr.Split("a", invert="false"), "invert must be True or False"),
-        (lambda: tr.WordPiece({"a": "first"}), "would be lost"),
         (lambda: tr.WordPiece({"the": 50, "a": 20, "b": 30}), "ids from 0"),
+        (lambda: tr.WordPiece({"a": "first"}), "pieces takes a list, or .* not 'first'"),
         (lambda: trained("unigram").extend("a", new_pieces=1), "only to BPE"),
         (lambda: trained("bpe").extend(["<a>", "<b>"]), "go together"),
         (lambda: trained("bpe").extend(new_pieces=1), "go together"),
@@ -1423,7 +1434,7 @@ def test_every_model_takes_new_special_tokens_and_encodes_as_before(algorithm, t
         (lambda: trained("wordpiece").extend(special_tokens=["##<>"]), "marker such as ##"),
         (lambda: tr.save(trained("bpe"), None), "save needs a path"),
         (lambda: tr.BPE(["ab"]), "pair"),
-        (lambda: tr.BPE({1: "a"}), "would be lost"),
+        (lambda: tr.BPE({("a", "b"): "ab"}), "merges takes a list, or .* not 'ab'"),
         (lambda: tr.BPE({("a", "b")}), "order"),
         (lambda: tr.WordPiece(["a", ""]), "non-empty"),
         (lambda: tr.WordPiece({"a", 1}), "non-empty str"),
@@ -1602,10 +1613,9 @@ def test_balance_refuses_what_it_cannot_weigh(counts, temperature, cause):
         ({"byte_level": "false"}, "byte_level must be True or False"),
         ({"byte_fallback": "false"}, "byte_fallback must be True or False"),
         ({"keep_marks": "false"}, "keep_marks must be True or False"),
-        ({"special_tokens": {"bos_token": "<s>"}}, "would be lost"),
-        ({"special_tokens": {"<pad>": 1, "<s>": 0}}, "would be lost"),
-        ({"normalize": {"lowercase": False}}, "would be lost"),
-        ({"normalize": {"lowercase": 0}}, "would be lost"),
+        ({"byte_fallback": None}, "byte_fallback must be True or False"),
+        ({"special_tokens": {"<pad>": 0, "<s>": 1}}, "special_tokens takes a list"),
+        ({"normalize": {"lowercase": True}}, "normalize takes a list"),
         ({"special_tokens": ["x"]}, "two characters"),
         ({"special_tokens": ["<s>", "<s>"]}, "twice"),
         ({"special_tokens": {"<s>"}}, "order"),
@@ -2106,10 +2116,13 @@ def test_a_token_that_is_added_but_not_special_may_be_allowed_or_made_special(lo
     assert special.encode("</s> ", allow_special=True) == [257]
 
 
-def test_a_bpe_file_has_no_unknown_token_if_its_vocab_lacks_it(load):
+def test_a_file_that_lacks_its_unknown_token_warns_once_and_quotes_no_text(load):
     tok = load(model=bpe("a", unk_token="<unk>"))
-    with pytest.warns(UserWarning, match="'x' has no id"):
-        assert tok.encode("axa") == [0, 0]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        assert tok.encode("aXaYZ") == [0, 0] and pieces(tok, "秘a") == ["a"]
+    [warning] = caught
+    assert str(warning.message) == "some text has no id in this file, and is left out"
 
 
 def test_an_id_that_a_vocabulary_skips_is_not_called_out_of_range(load):
@@ -2440,6 +2453,11 @@ def test_version_2_has_its_own_way_to_say_each_stage(
         assert tok.decode(tok.encode(text)) == " é1<x> é"
     assert pieces(tok, text) == expected.split("|")
     works_like_any_other(tok, tmp_path, [text])
+
+
+def test_a_flag_that_is_null_in_a_file_is_absent(load):
+    for version, flag in ("2.0", "byte_level"), ("1.0", "ignore_merges"):
+        assert load(version=version, model=bpe("é", **{flag: None})).encode("é") == [0]
 
 
 def test_a_template_of_version_2_lists_ids_and_a_word_may_have_any_length(load, tmp_path):
@@ -2902,8 +2920,10 @@ def test_a_vocab_txt_has_the_same_ids_however_it_was_saved(load_bert):
         ({"do_lower_case": None}, {}, "do_lower_case"),
         ({"tokenizer_class": "MPNetTokenizer"}, {}, "MPNetTokenizer"),
         ({}, {"config": {"tokenizer_class": "MPNetTokenizer"}}, "MPNetTokenizer"),
-        ({}, {"config": {"model_type": "mpnet"}}, "model_type mpnet is not supported"),
-        ({}, {"config": {"model_type": "funnel"}}, "model_type funnel is not supported"),
+        *(
+            ({}, {"config": {"model_type": kind}}, f"model_type {kind} is not supported")
+            for kind in "mpnet funnel splinter tapas roc_bert layoutlmv2 ernie_m".split()
+        ),
         (masked(), {"vocab": "\n" + BERT}, "disagree: .MASK. has the id 6 here, and 5 in"),
         ({}, {"added_tokens": {"[MASK]": 13}}, "disagree: .MASK. has the id 5 here, and 13 in"),
         (
@@ -3196,6 +3216,23 @@ def test_deleting_the_joiners_restores_the_line(folder):
             assert tr._with_joiners(line, tok.tokenize(line), "@@").replace("@@ ", "") == line
 
 
+@each(
+    "split, line, expected",
+    [
+        ("words", "a\tb a\xa0b", "a@@ \t@@ b a@@ \xa0@@ b"),
+        ("whitespace", "ab\tx\xa0\xa0a \tb", "a@@ b\tx\xa0\xa0a \tb"),
+        (tr.Split(r"[\s-]", "removed"), "a-b\ta", "a-@@ b\ta"),
+    ],
+)
+def test_only_a_space_or_whitespace_that_is_dropped_needs_no_joiner(split, line, expected):
+    models = [tr.BPE([], alphabet="ab"), tr.WordPiece(["a", "##b"])]
+    if split != "words":
+        models.append(tr.BPE([], end_of_word="</w>"))
+    for model in models:
+        tokens = tr.Tokenizer(model, split=split).tokenize(line)
+        assert tr._with_joiners(line, tokens, "@@") == expected
+
+
 def test_train_takes_the_options_and_compare_tabulates_the_cost(tmp_path):
     (tmp_path / "big").write_text("AB AB AB AB cd cd\n" * 10)
     (tmp_path / "small").write_text("xy é\n", "utf-8")
@@ -3318,6 +3355,24 @@ def test_an_interrupt_is_quiet_even_if_it_ended_the_reader_too(folder):
         process.send_signal(signal.SIGINT)
         process.stdin.close()
         assert (process.stderr.read(), process.wait()) == (b"", 130)
+
+
+FILL_MEMORY = """
+import resource, tokenize_ref as tr
+def load(path):
+    resource.setrlimit(resource.RLIMIT_AS, (2**27, 2**27))
+    chain = None
+    while True:
+        chain = chain, str(id(chain))
+tr.load = load
+exit(tr._main())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="others do not enforce the limit")
+def test_running_out_of_memory_is_one_line():
+    result = run(FILL_MEMORY, "encode", "any", script="-c", cwd=ROOT)
+    assert (result.returncode, result.stderr) == (1, b"tokenize-ref: there is not enough memory\n")
 
 
 def test_compare_reads_a_pipe_once_for_all_models(folder):
@@ -3488,8 +3543,8 @@ def test_the_readme_reads_a_codes_file(tmp_path):
     assert pieces(nmt, "w\xa0o\r\n") == ["w\xa0", "o</w>"]
     assert pieces(nmt, "lox") == ["lo", "<0x78>", "<0x20>"]
     reloaded(nmt, tmp_path)
-    joined = run("encode", tmp_path / "saved.json", "--joiner", "@@", stdin=b"lox low")
-    assert joined.stdout == b"lo@@ x low\n"
+    joined = run("encode", tmp_path / "saved.json", "--joiner", "@@", stdin=b"lox o\tlow")
+    assert joined.stdout == b"lo@@ x o@@ \t@@ low\n"
 
 
 def test_the_readmes_commands_cut_off_part_one_and_write_the_vectors(tmp_path):

@@ -867,7 +867,7 @@ from functools import cache, cached_property, lru_cache, partial, reduce
 from itertools import accumulate, chain, groupby, islice, repeat, starmap
 from numbers import Integral, Real
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Self, TypeVar, Union
 
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
@@ -965,7 +965,8 @@ class Tokenizer:
             byte_level=bool(byte_level),
         )
         options.check(model)
-        model = _plain(model, {*options.specials, unknown_token})
+        names = {*options.specials, unknown_token}
+        model = model._without({piece for piece in model.pieces if is_reserved(piece, names)})
         self._pipeline = _build(options.describe(model, options.vocab(model)), model)
 
     @classmethod
@@ -1533,13 +1534,12 @@ def _joins_mark(pair: Pair) -> bool:
 # 9. Models ----------------------------------------------------------------------------------------
 # A model has `pieces` and `segment(word)`, for a word as the stages leave it: "Ġlow" in GPT-2. It
 # knows nothing of ids or bytes: what it cannot spell it returns as a piece all the same. For the
-# rest of this file, each model also offers `_affixes`, and
+# rest of this file, each offers `_affixes`, a copy `_without` some pieces or a file's options, and
 #
 #   BPE         `_rare`, `_avoiding`, `_seams` and `_merge_by_heap`
 #   WordPiece   `_longest_word`
 #   Unigram     `_edges`
 #
-# Within this section, `_plain` asks each for `_has_file_options` and a copy `_without` them.
 # A name or a keyword that starts with an underscore is this file's own, and is not promised.
 
 _NEVER = 2**29  # the rank of a pair that has no merge
@@ -1583,9 +1583,8 @@ class BPE:
     `end_of_word`, such as "</w>", is attached to a word's last character before merging starts.
     `alphabet` names symbols that belong in the vocabulary even if no merge mentions them.
 
-    `merges` may also map each pair to its rank. If it maps them to counts instead, the pairs keep
-    the order given. The numbers are taken for counts if the mapping is a Counter, or if they never
-    rise and none is 0.
+    `merges` may also map each pair to its rank. Numbers that could be counts are refused: those
+    of a Counter, any that repeat, and any that only fall and hold no 0. Pass a list instead.
     """
 
     def __init__(
@@ -1733,11 +1732,6 @@ class BPE:
         suffix = self._affixes.suffix or None
         return BPE([], alphabet=self._alphabet, end_of_word=suffix, _extras=extras)
 
-    @property
-    def _has_file_options(self) -> bool:
-        has_ties = len(set(self._ranks.values())) < len(self._ranks)
-        return has_ties or bool(self._whole_words)
-
     def _without(self, banned: set[str]) -> "BPE":
         join = self._affixes.join
         merges = [pair for pair in self.merges if banned.isdisjoint([*pair, join(pair)])]
@@ -1759,7 +1753,7 @@ class BPE:
 
 class WordPiece:
     """The model of `segment_wordpiece`. `pieces` lists them in order, or maps each to its id.
-    A mapping gives only the order: `Tokenizer` numbers the pieces afresh.
+    A mapping is checked as in `BPE`, and gives only the order: `Tokenizer` numbers pieces afresh.
 
     >>> WordPiece(["hug", "hugs", "##s"]).segment("hugss")
     ['hugs', '##s']
@@ -1770,19 +1764,18 @@ class WordPiece:
         pieces: Iterable[str],
         *,
         _prefix: str = "##",
-        _longest_word: int | None = None,
+        _longest_word: int = _NO_LIMIT,
         _too_long: str = "",  # the piece for any longer word
     ) -> None:
         _require(not isinstance(pieces, str), "pieces must be several strings, not one")
         is_set = isinstance(pieces, set | frozenset)
         ordered = sorted(_checked_pieces(pieces)) if is_set else _by_rank("pieces", pieces)
-        if isinstance(pieces, Mapping) and ordered != list(pieces):  # are they ids, or counts?
+        if isinstance(pieces, Mapping) and ordered != list(pieces):  # they could be counts too
             _require(0 in pieces.values(), "pieces takes a list, or a mapping to ids from 0")
         self._pieces = tuple(dict.fromkeys(_checked_pieces(ordered)))
         self._affixes = _Affixes(_prefix)
-        self._longest_word = _NO_LIMIT if _longest_word is None else _longest_word
+        self._longest_word = _longest_word
         self._too_long = _too_long
-        self._has_file_options = _longest_word is not None
 
     def __repr__(self) -> str:
         return f"<WordPiece of {len(self.pieces):,} pieces>"
@@ -1838,7 +1831,6 @@ class Unigram:
         pieces = _checked_pieces(scores)
         self._scores = dict(zip(pieces, _checked_scores(scores.values()), strict=True))
         self._affixes = _Affixes()
-        self._has_file_options = _unknown_score is not None
         if _unknown_score is None:
             _unknown_score = unknown_score(self._scores)
         self._unknown_score = _unknown_score
@@ -1915,14 +1907,6 @@ def _all_merges(pieces: Iterable[str], halves: Container[str]) -> list[Pair]:
             if piece[:i] in halves and piece[i:] in halves:
                 merges.append((piece[:i], piece[i:]))
     return merges
-
-
-def _plain(model: _Model, names: Container[str]) -> _Model:
-    """Return the model, or a copy without reserved pieces, a file's options or a subclass's."""
-    banned = {piece for piece in model.pieces if is_reserved(piece, names)}
-    if banned or model._has_file_options or type(model) not in (BPE, WordPiece, Unigram):
-        return model._without(banned)
-    return model
 
 
 class _Trie(Generic[_T]):
@@ -2279,9 +2263,9 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     - It checks the whole normalization table on loading. We find damage only when text meets it.
     """
     file: Any = Path(path) if isinstance(path, str | os.PathLike) else path
-    _require(hasattr(file, "open"), f"load needs a path, not {type(path).__name__}")
+    _require(hasattr(file, "is_dir"), f"load needs a path, not {type(path).__name__}")
     with _about(path):
-        if hasattr(file, "is_dir") and file.is_dir():
+        if file.is_dir():
             file = _file_in(file)
         data = _read(file)
         if re.match(rb"[A-Za-z0-9+/=]+ \d+\s", data):  # a piece in base64, and its rank
@@ -2541,8 +2525,8 @@ class _Vocabulary:
                     placed += [(self.byte_ids[byte], i, i + 1) for byte in word[i].encode()]
                 if self.boundary_byte and self.affixes.suffix and end == len(word):
                     placed.append((self.byte_ids[0x20], end, end))
-            elif self.unknown is None:
-                warnings.warn(f"{piece!r} has no id and is left out", stacklevel=1)
+            elif self.unknown is None:  # a warning goes into logs, so it never quotes the text
+                warnings.warn("some text has no id in this file, and is left out", stacklevel=1)
             elif self.whole_unknown:
                 return [(self.unknown, 0, len(word))]
             elif self.fuse_unknown and placed and placed[-1][0] == self.unknown:
@@ -2746,16 +2730,15 @@ class _Charsmap(_Rewrite):
 
     def longest_key(self, text: str, start: int) -> tuple[int, int] | None:
         """Return where the longest key at `start` ends, and where its replacement is."""
-        node = self.children[0]
+        index = 0
         found = None
         for i in range(start, len(text)):
             for byte in text[i].encode():
-                unit = self.units[node ^ byte]
-                if unit & self.LABEL != byte or not byte:
+                index = self.children[index] ^ byte
+                if self.units[index] & self.LABEL != byte or not byte:
                     return found
-                node = self.children[node ^ byte]
-            if unit & self.ENDS_KEY:
-                found = i + 1, self.units[node] & ~self.IS_VALUE
+            if self.units[index] & self.ENDS_KEY:
+                found = i + 1, self.units[self.children[index]] & ~self.IS_VALUE
         return found
 
     def scan(self, text: str) -> list[_Edit]:
@@ -2781,14 +2764,11 @@ class _Charsmap(_Rewrite):
 # On its way to the model, text passes through *stages*. A `_Finder` takes tokens out of it, a
 # `_Rewrite` changes it, and a `_Splitter` cuts it. Each works on every *chunk* that the one before
 # left. A chunk can say where it came from, but works that out only when it is asked.
+#
+# A splitter has `_spans(text)`, where the words are; none is empty. It also has `_words(text)`, a
+# quicker way to those words, or to others that give the same ids.
 
-
-class _Splitter(Protocol):
-    def _spans(self, text: str) -> Iterable[_Span]:
-        """Return where the words are. None is empty."""
-
-    def _words(self, text: str) -> list[str]:
-        """Return the words at `_spans`, or others that give the same ids, in any quicker way."""
+_Splitter = Union[Split, "_Cut"]
 
 
 class _Added(NamedTuple):
@@ -3262,14 +3242,14 @@ class _Options:
             keys["vocab"] = [[piece, scores.get(piece, reserved_score)] for piece in vocab]
             is_exact = any(score != _rounded_twice(score) for score in scores.values())  # hand-made
             keys = {"type": "Unigram", "unk_id": vocab[self.unknown], **keys}
-            return _with_our_keys(keys, exact_scores=is_exact, rare=[])
+            return _with_our_keys(keys, exact_scores=is_exact)
         keys["unk_token"] = None if self.byte_level else self.unknown
         ours: _Json = {}
         if self.byte_fallback and any(model._affixes):
             ours = {"byte_fallback": True, "boundary_byte": self.drops_whitespace}
         if isinstance(model, WordPiece):
             keys |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": _NO_LIMIT}
-            return _with_our_keys({"type": "WordPiece", **keys, "vocab": vocab}, **ours, rare=[])
+            return _with_our_keys({"type": "WordPiece", **keys, "vocab": vocab}, **ours)
         keys["end_of_word_suffix"] = model._affixes.suffix or None
         keys |= {"ignore_merges": self.ignore_merges, "vocab": vocab, "merges": model.merges}
         return _with_our_keys({"type": "BPE", **keys}, **ours, rare=sorted(model._rare))
@@ -3353,7 +3333,7 @@ def _from_version_2(file: _Json) -> _Json:
     _add_piece_normalizer(file["piece_normalizer"], listed["normalizer"], listed["pre_tokenizer"])
     model = dict(file["model"])
     byte_level = model.pop("byte_level", None)
-    _flags(byte_level=byte_level)
+    _require(byte_level in (True, False, None), "byte_level must be true or false")
     if byte_level:
         listed["pre_tokenizer"].append(_BYTE_LEVEL)
         listed["decoder"] = [_BYTE_LEVEL]
@@ -3450,7 +3430,10 @@ def _check_start_stays(normalizers: list[_Json]) -> None:
 _BERT_SPECIALS = {f"{role}_token": f"[{role.upper()}]" for role in "pad unk cls sep mask".split()}
 _BERT_CLASSES = "(Conv|Distil|Mobile|Squeeze)?BertTokenizer(Fast)?|ElectraTokenizer(Fast)?"
 # These types of model have a vocab.txt, but transformers gives them a tokenizer unlike BERT's.
-_NOT_BERT = "bert-japanese bertweet cpmant esm funnel gpt_neox_japanese mpnet phobert roformer"
+_NOT_BERT = (
+    "bert-japanese bertweet cpmant ernie_m esm funnel gpt_neox_japanese gptsan-japanese layoutlmv2 "
+    "mpnet phobert roc_bert roformer splinter tapas transfo-xl"
+)
 
 
 def _from_bert(data: bytes, folder: "Traversable") -> _Json:
@@ -3621,10 +3604,16 @@ def _sentencepiece_model(
         scores = scores | {piece: 0.1 * (len(piece.encode()) - 1) for piece in own}
         vocab = [[piece, score] for piece, score in scores.items()]
         return {"type": "Unigram", "unk_id": ids[unknown], "vocab": vocab}, words
+    normal = {piece: scores[piece] for piece in kinds["normal"]}
+    lacking = set("".join(normal)).difference(normal, own)  # Baichuan has "²，", but no "²"
+    merges, ties = _sentencepiece_merges(normal, lacking)
+    usual = [list(pair) for pair in merges if lacking.isdisjoint(pair)]
     model = {"type": "BPE", "unk_token": unknown, "fuse_unk": True, "ignore_merges": False}
-    merges = _sentencepiece_merges({piece: scores[piece] for piece in kinds["normal"]}, own)
-    rules = words if own else []  # without a rule, `_implied_stages` finds words
-    return model | {"vocab": ids} | merges, rules
+    model = _with_our_keys(model | {"vocab": ids, "merges": usual}, ties=ties)
+    if len(usual) < len(merges):  # Hugging Face refuses a merge whose half has no id
+        extra = [[rank, *pair] for rank, pair in enumerate(merges) if not lacking.isdisjoint(pair)]
+        model = _with_our_keys(model, extra_merges=extra)
+    return model, words if own else []  # without a rule, `_implied_stages` finds words
 
 
 def _user_defined_tokens(own: list[str], ids: Mapping[str, int]) -> list[_Json]:
@@ -3654,28 +3643,23 @@ def _user_defined_rule(model: _Json, kinds: dict[str, list[str]]) -> Split:
     return Split(pattern)
 
 
-def _sentencepiece_merges(scores: dict[str, float], own: list[str]) -> _Json:
+def _sentencepiece_merges(
+    scores: dict[str, float], lacking: Iterable[str]
+) -> tuple[list[Pair], list[list[str]]]:
     """SentencePiece merges the pair whose piece scores highest, and on a tie the leftmost pair.
+    It also merges the `lacking` characters, which have no piece of their own.
 
-    No order of merges can say that, so ties go under our own key. The usual one, of all the runs
+    No order of merges can state a tie, so ties go under our own key. The usual one, of all the runs
     of ▁, needs none: in a run, the leftmost pair is the one whose left side is longest.
-
-    Only what a merge makes must be a piece: Baichuan has "²，" but no "²". Hugging Face refuses
-    such a merge, so it goes under our key too. A user-defined character is never merged.
     """
-    lacking = set("".join(scores)).difference(scores, own)
-    merges = _all_merges(scores, halves=lacking.union(scores))
+    merges = _all_merges(scores, halves={*scores, *lacking})
     # As in SentencePiece 0.2.3, 0.0 scores higher than -0.0.
     order = {piece: (-score, -math.copysign(1, score)) for piece, score in scores.items()}
     merges.sort(key=lambda pair: (order[pair[0] + pair[1]], -len(pair[0])))
     made = dict.fromkeys(left + right for left, right in merges)
     runs = {piece for piece in made if not piece.strip("▁")}
     groups = [list(group) for _, group in groupby(made, order.__getitem__)]
-    ties = [group for group in groups if len(group) > 1 and set(group) != runs]
-    usual = [list(pair) for pair in merges if lacking.isdisjoint(pair)]
-    extra = [[rank, *pair] for rank, pair in enumerate(merges) if not lacking.isdisjoint(pair)]
-    keys = _with_our_keys({"merges": usual}, ties=ties)
-    return _with_our_keys(keys, extra_merges=extra) if extra else keys
+    return merges, [group for group in groups if len(group) > 1 and set(group) != runs]
 
 
 def _sentencepiece_normalizers(
@@ -3788,7 +3772,7 @@ def _load_tiktoken(data: bytes) -> _Pipeline:
     digest = hashlib.sha256(data).hexdigest()
     _require(digest in _TIKTOKEN, f"it is not a known tiktoken file, or not whole. {_WHAT_LOADS}")
     pattern, names = _TIKTOKEN[digest]
-    alphabet = _byte_alphabet()
+    alphabet: Any = _byte_alphabet()  # not every type checker knows that a str is a charmap
     raw = map(binascii.a2b_base64, data.split()[::2])
     ids = {codecs.charmap_decode(piece, "strict", alphabet)[0]: id for id, piece in enumerate(raw)}
     specials = {f"<|{name}|>": id for id, name in names.items()}
@@ -4593,6 +4577,7 @@ def _learn_unigram(
         left = math.floor(KEPT_SHARE * left)
         rounds += 1
 
+    scores: dict[str, float] = {}
     _maximize(candidates.values())
     for done in range(1, rounds + 1):
         report(Step(done, rounds, None, math.fsum(starmap(_expect, corpus))))
@@ -4796,7 +4781,7 @@ def _as_float(value: Any) -> float:
 
 def _flags(**flags: Any) -> None:
     for name, value in flags.items():
-        if value not in (True, False, None):
+        if value not in (True, False):
             raise TokenizerError(f"{name} must be True or False, not {reprlib.repr(value)}")
 
 
@@ -4819,33 +4804,29 @@ def _checked_text(text: str) -> str:
 
 
 def _listed(name: str, value: Any, ordered: bool = True) -> list[Any]:
-    """Read an option that is one item or several. A mapping's values must say nothing more."""
+    """Read an option that is one item or several."""
     if ordered and isinstance(value, set | frozenset):
         raise TokenizerError(f"{name} needs an order, and a set has none")
-    values = value.values() if isinstance(value, Mapping) else []
-    if any(each is not None and each is not True for each in values):
-        shown = reprlib.repr(value)
-        raise TokenizerError(f"{name} takes a list: the values of {shown} would be lost")
+    if isinstance(value, Mapping) and value:
+        raise TokenizerError(f"{name} takes a list: the values of a mapping would be lost")
     if isinstance(value, str) or not isinstance(value, Iterable):
         return [value]
     return list(value)
 
 
 def _by_rank(name: str, value: Any) -> list[Any]:
-    """Do as `_listed`, but sort a mapping's keys by its numbers, unless those are counts: a
-    Counter's, or numbers that never rise and have no 0 among them."""
-    if not (isinstance(value, Mapping) and all(isinstance(n, Real) for n in value.values())):
+    """Do as `_listed`, but sort a mapping's keys by its numbers, unless they could be counts."""
+    if not isinstance(value, Mapping):
         return _listed(name, value)
-    falling = 0 not in value.values() and all(a >= b for a, b in pairwise(value.values()))
-    if falling or isinstance(value, Counter):
-        return list(value)
-    return sorted(value, key=value.__getitem__)
+    subject = f"{name} takes a list, or a mapping in which each value"
+    ranks = [_integer(subject, rank, 0) for rank in value.values()]
+    falls = len(ranks) > 1 and 0 not in ranks and ranks == sorted(ranks, reverse=True)
+    if falls or isinstance(value, Counter) or len(set(ranks)) < len(ranks):
+        raise TokenizerError(f"the numbers of {name} could be counts: pass a list, in order")
+    return [key for _, key in sorted(zip(ranks, value, strict=True))]
 
 
 def _special_tokens(special_tokens: str | Sequence[str]) -> list[str]:
-    wanted_ids = list(special_tokens.values()) if isinstance(special_tokens, Mapping) else []
-    if wanted_ids and wanted_ids == list(range(len(wanted_ids))):  # they get those anyway
-        special_tokens = list(special_tokens)
     tokens = _listed("special_tokens", special_tokens)
     for token in tokens:
         _require(len(_checked_text(token)) > 1, f"the token {token!r} needs two characters or more")
@@ -4878,17 +4859,11 @@ def _checked_pieces(pieces: Iterable[str]) -> tuple[str, ...]:
 
 
 def _merge_ranks(merges: Iterable[Pair]) -> dict[Pair, int]:
-    if isinstance(merges, Mapping) and all(starmap(_is_made_by, merges.items())):
-        merges = list(merges)  # the values say nothing new
     listed = _by_rank("merges", merges)
     paired = set(map(type, listed)) <= {tuple, list} and set(map(len, listed)) <= {2}
     _require(paired, "each merge must be a pair of pieces, such as ('e', 's')")
     _checked_pieces(chain.from_iterable(listed))
     return {pair: rank for rank, pair in enumerate(dict.fromkeys(map(tuple, listed)))}
-
-
-def _is_made_by(pair: Any, piece: Any) -> bool:
-    return isinstance(pair, tuple) and piece == "".join(map(str, pair))
 
 
 def _checked_scores(scores: Iterable[Any], limit: float = 1e100) -> list[float]:
@@ -5164,9 +5139,11 @@ def _main() -> int:
         reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.showwarning = _complain  # type: ignore[assignment]
     try:
-        command(**options)
-        print(end="", flush=True)
-        return 0
+        with suppress(MemoryError):  # leaving this block frees the memory that a message needs
+            command(**options)
+            print(end="", flush=True)
+            return 0
+        raise TokenizerError("there is not enough memory")
     except BrokenPipeError:
         return 0
     except TokenizerError as error:
@@ -5331,18 +5308,16 @@ def _train_command(files: list[str], output: str, encoding: str, **options: Any)
 def _check_output(output: str, files: list[str]) -> None:
     """Fail now, rather than after training."""
     descriptor = _descriptor(output)
-    if descriptor is None:
-        with _draft(output):
-            pass
     for name in files:
         with suppress(OSError):  # what does not exist is not the same file
             source = os.stat(0 if name == "-" else name)
             same = os.path.samestat(source, os.stat(output if descriptor is None else descriptor))
             _require(not (same and S_ISREG(source.st_mode)), f"{output}: it is also an input file")
-    has_content = descriptor is None and os.path.exists(output) and os.path.getsize(output) > 0
-    if has_content and not _is_tokenizer(output):
-        advice = "-o names the tokenizer to write. To replace this file, delete it first"
-        raise TokenizerError(f"{output}: it is no tokenizer that loads. {advice}")
+    if descriptor is None:
+        with _draft(output) as (_, target):
+            if target.exists() and target.stat().st_size > 0:
+                advice = "-o names the tokenizer to write. To replace this file, delete it first"
+                _require(_is_tokenizer(output), f"it is no tokenizer that loads. {advice}")
 
 
 def _encode_command(
@@ -5390,7 +5365,7 @@ def _compare_command(models: list[str], files: list[str], encoding: str) -> None
         while batch := list(islice(lines, 1000)):
             for model, tok in toks.items():
                 costs[model, i].update(tok.measure(batch)._asdict())
-    rows = ["tokenizer file tokens tokens/word bytes/token unknown fallback relative".split()]
+    rows = []
     for model in models:
         for i, name in enumerate(files):
             cost = costs[model, i]
@@ -5399,7 +5374,8 @@ def _compare_command(models: list[str], files: list[str], encoding: str) -> None
             shares = ratio(cost["unknown"], tokens, ".2%"), ratio(cost["fallback"], tokens, ".2%")
             relative = ratio(tokens, costs[model, 0]["tokens"])
             rows.append([model, name, str(tokens), *lengths, *shares, relative])
-    print(_table(rows, left=2))
+    headings = "tokenizer file tokens tokens/word bytes/token unknown fallback relative".split()
+    print(_table([headings, *rows], left=2))
 
 
 def _is_tokenizer(name: str) -> bool:
@@ -5434,9 +5410,15 @@ def _spelling(tok: Tokenizer, text: str, **options: Any) -> str:
 
 
 def _with_joiners(line: str, tokens: Sequence[Token], joiner: str) -> str:
-    """Put `joiner` and a space between tokens that touch. Deleting those restores the line."""
-    cuts = {b.start for a, b in pairwise(tokens) if 0 < b.start < len(line) and a.end <= b.start}
-    cuts = {i for i in cuts if not (line[i - 1].isspace() or line[i].isspace())}
+    """Put `joiner` and a space between tokens. Deleting those restores the line.
+
+    As in subword-nmt, a space needs no joiner. Nor does other whitespace, if no token holds it.
+    """
+    cuts = set()
+    for a, b in pairwise(token for token in tokens if token.start < token.end):
+        is_dropped = a.end < b.start and line[b.start - 1].isspace()
+        if a.end <= b.start and not is_dropped and " " not in (line[b.start - 1], line[b.start]):
+            cuts.add(b.start)
     # Where the line itself has the joiner before a space, a cut keeps that from being deleted.
     for match in re.finditer(re.escape(joiner + " "), line):
         cuts.add(match.start() + max(1, len(joiner) - 1))
