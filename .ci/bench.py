@@ -184,8 +184,7 @@ def chunking():
     def contender(function):
         return lambda: [partial(function, tr.load(path_of("gpt2")))]
 
-    text, names = read("text/chinese.txt")[:200_000], {}
-    exec(recipe("def chunks"), names)
+    text, names = read("text/chinese.txt")[:200_000], recipe("def chunks")
     chunks = contender(lambda tok: list(names["chunks"](tok, text, 256)))
     race(
         "chunks of chinese: gpt2",
@@ -212,9 +211,9 @@ def loading():
 
 
 def gemma():
-    """Gemma's own .model, against its saved tokenizer.json. The release cannot load the first."""
-    loaders = {
-        "ours": partial(tr.load, gemma_model()),
+    """Gemma's own .model, also against its saved tokenizer.json."""
+    loaders = {who: partial(module.load, gemma_model()) for who, module in MODULES.items()}
+    loaders |= {
         "its tokenizer.json": partial(tr.load, saved(tr.load(gemma_model()))),
         "SentencePiece": partial(sentencepiece.SentencePieceProcessor, gemma_model()),
     }

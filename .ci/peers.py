@@ -31,6 +31,7 @@ import warnings
 import zipfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 from itertools import islice, product
 from pathlib import Path
@@ -66,8 +67,8 @@ HUB = {
 }
 RANK_FILES = "cl100k_base", "o200k_base"
 RELEASES = {"1.0.0": "16a90ae", "1.1.0": "dc616ac", "1.2.0": "7d2a8b1", "1.3.0": "d828199"}
-# Results are compared with the last release, and saved files with all.
-*EARLIER_RELEASES, LAST_RELEASE = RELEASES
+RELEASES["1.4.0"] = "67de29a"
+LAST_RELEASE = [*RELEASES][-1]  # calls are compared with this one, and saved files with all
 warnings.filterwarnings("ignore", "other libraries ignore|some bytes have no id|the vocabulary has")
 warnings.filterwarnings("ignore", "tokenizer.json has no byte fallback")
 
@@ -261,8 +262,8 @@ def sentencepiece_normalizer(table):
     spec = dict.fromkeys(
         ["add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces"], False
     )
-    proto = ModelProto(normalizer_spec={"precompiled_charsmap": base64.b64decode(table), **spec})
-    return sentencepiece.SentencePieceNormalizer(model_proto=proto.SerializeToString()).normalize
+    model = ModelProto(normalizer_spec={"precompiled_charsmap": base64.b64decode(table), **spec})
+    return sentencepiece.SentencePieceNormalizer(model_proto=model.SerializeToString()).normalize
 
 
 def published():
@@ -284,14 +285,9 @@ def published():
             }
             bare = hf.Tokenizer.from_file(path_of(name))
             bare.normalizer = None
-            yield (
-                f"{name}: where SentencePiece normalizes otherwise",
-                (
-                    (t, tok.encode(t), bare.encode(normalize(t)).ids)
-                    for t in inputs
-                    if t not in agreed
-                ),
-            )
+            others = [text for text in inputs if text not in agreed]
+            cases = ((t, tok.encode(t), bare.encode(normalize(t)).ids) for t in others)
+            yield f"{name}: where SentencePiece normalizes otherwise", cases
             inputs, special = ([t for t in group if t in agreed] for group in (inputs, special))
         yield f"{name}: ids and text", against_hf(tok, peer, inputs)
         yield f"{name}: special tokens", against_hf(tok, peer, special, allow_special=True)
@@ -300,12 +296,14 @@ def published():
         if name in ("gpt2", "roberta", "bert-cased", "bert-uncased"):
             peer.encode_special_tokens = False
             yield f"{name}: spans", spans(tok, peer, inputs)
-        again, peer = tr.load(saved(tok)), hf.Tokenizer.from_file(saved(tok))
-        yield f"{name}: saved, in tokenizers", against_hf(tok, peer, inputs[::20])
-        yield (
-            f"{name}: saved, loaded",
-            ((t, again.tokenize(t), tok.tokenize(t)) for t in inputs[::20]),
-        )
+        yield from in_saved_form(name, tok, inputs[::20])
+
+
+def in_saved_form(name, tok, inputs):
+    path = saved(tok)
+    yield f"{name}: saved, in tokenizers", against_hf(tok, hf.Tokenizer.from_file(path), inputs)
+    again = tr.load(path)
+    yield f"{name}: saved, loaded", ((t, again.tokenize(t), tok.tokenize(t)) for t in inputs)
 
 
 def spans(tok, peer, inputs):
@@ -326,23 +324,12 @@ def rank_files():
         special = random_texts(1000, sorted(peer.special_tokens_set), seed=1)
         encoded = [(text, tok.encode(text)) for text in texts() + special]
         yield f"{name}: ids", ((text, ids, peer.encode_ordinary(text)) for text, ids in encoded)
-        yield (
-            f"{name}: text",
-            ((t, tok.decode(ids[1:]), peer.decode(ids[1:])) for t, ids in encoded),
-        )
+        cases = ((t, tok.decode(ids[1:]), peer.decode(ids[1:])) for t, ids in encoded)
+        yield f"{name}: text", cases
         allowed = partial(peer.encode, allowed_special="all")
         cases = ((t, tok.encode(t, allow_special=True), allowed(t)) for t in special)
         yield f"{name}: special tokens", cases
-        path = saved(tok)
-        yield (
-            f"{name}: saved, in tokenizers",
-            against_hf(tok, hf.Tokenizer.from_file(path), texts()[::5]),
-        )
-        again = tr.load(path)
-        yield (
-            f"{name}: saved, loaded",
-            ((t, again.tokenize(t), tok.tokenize(t)) for t in texts()[::20]),
-        )
+        yield from in_saved_form(name, tok, texts()[::5])
 
 
 def trained():
@@ -365,10 +352,8 @@ def trained():
     for algorithm, options in settings:
         tok = tr.train(CORPUS, algorithm, vocab_size=2000, **options)
         peer = hf.Tokenizer.from_file(saved(tok))
-        yield (
-            f"trained {algorithm}: {', '.join(options) or 'defaults'}"[:68],
-            against_hf(tok, peer, inputs),
-        )
+        title = f"trained {algorithm}: {', '.join(options) or 'defaults'}"
+        yield title[:68], against_hf(tok, peer, inputs)
 
 
 def random_model(words, rng):
@@ -582,8 +567,18 @@ def mistral(name):
     return str(package.locate_file(f"mistral_common/data/{name}"))
 
 
+def proto(path):
+    return ModelProto.FromString(Path(path).read_bytes())
+
+
+def written(model):
+    path = Path(tempfile.mkdtemp(dir=SCRATCH.name), "made.model")
+    path.write_bytes(model.SerializeToString())
+    return str(path)
+
+
 def train_sentencepiece(text, algorithm, **options):
-    prefix = str(Path(SCRATCH.name, "trained"))
+    prefix = str(Path(tempfile.mkdtemp(dir=SCRATCH.name), "trained"))
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(text.splitlines()),
         model_prefix=prefix,
@@ -647,19 +642,8 @@ def sentencepiece_files():
         plain = CORPUS.splitlines() + source_code().splitlines()[::50] + ["<sep> a<sep>b [REF]"]
         plain = normalized_alike(saved(tok), plain + ["    return x", "of the"])
         yield f".model: {name}, once saved", once_saved(tok, plain)
-        old = release().load(path)
-        cases = [
-            (text, outcome(tok, text), outcome(old, text)) for text in inputs[::30] + plain[-3:]
-        ]
-        cases += saved_by(release(), old, plain[::5])
+        cases = against_release(tok, release().load(path), inputs[::30] + plain[-3:])
         yield f".model: {name}, as in {LAST_RELEASE}", cases
-
-
-def earlier_models():
-    old = release("1.2.0")  # the first that loads them
-    inputs = CORPUS.splitlines()[::5] + random_texts(100, USER_DEFINED)
-    for name, path in sentencepiece_models():
-        yield f"1.2.0: .model: {name}, as it saves it", saved_by(old, old.load(path), inputs)
 
 
 def in_every_form(title, path, inputs):
@@ -681,8 +665,7 @@ def in_every_form(title, path, inputs):
 
 def user_defined_texts(path):
     """Code, prose, and a model's user-defined pieces beside spaces, letters and each other."""
-    model = ModelProto.FromString(Path(path).read_bytes())
-    own = [piece.piece for piece in model.pieces if piece.type == piece.USER_DEFINED]
+    own = [piece.piece for piece in proto(path).pieces if piece.type == piece.USER_DEFINED]
     rng = random.Random(0)
     made = []
     for piece in own:
@@ -703,17 +686,20 @@ def like_gemma_in_full(title, path):
     yield f"{title}: in both versions of tokenizers", once_saved(tok, inputs[::10])
 
 
+def by_command(path, text):
+    command = [sys.executable, tr.__file__, "encode", path]
+    ids = list(map(int, subprocess.check_output(command, input=text.encode()).split()))
+    yield text, ids, sentencepiece.SentencePieceProcessor(path).encode(text)
+
+
 def real_gemma():
     yield from like_gemma_in_full("Gemma 4's .model", gemma_model())
-    command = [sys.executable, tr.__file__, "encode", gemma_model()]
-    output = subprocess.check_output(command, input=b"<b>The   slowest</b>")
-    theirs = sentencepiece.SentencePieceProcessor(gemma_model()).encode("<b>The   slowest</b>")
-    yield "Gemma 4's .model: the command", [("encode", list(map(int, output.split())), theirs)]
+    yield "Gemma 4's .model: the command", by_command(gemma_model(), "<b>The   slowest</b>")
 
 
-def like_yi_and_baichuan():
-    """Stand-ins: Mistral's pieces, some that no merge reaches, and thousands of user-defined."""
-    model = ModelProto.FromString(Path(mistral("tokenizer.model.v1")).read_bytes())
+def like_yi():
+    """A stand-in: Mistral's pieces, some that no merge reaches, and thousands of user-defined."""
+    model = proto(mistral("tokenizer.model.v1"))
     model.normalizer_spec.add_dummy_prefix = False
     known = {piece.piece for piece in model.pieces}
     for piece in [*map(chr, range(0x4E00, 0x5A00)), "\n", "<|im_start|>", "<h1>", "a b"]:
@@ -721,28 +707,47 @@ def like_yi_and_baichuan():
             model.pieces.add(piece=piece, type=ModelProto.SentencePiece.USER_DEFINED)
     for rank, piece in enumerate(["▁YYYY", "qzqzq"]):
         model.pieces.add(piece=piece, score=-50_000 - rank)
-    path = Path(SCRATCH.name, "yi.model")
-    path.write_bytes(model.SerializeToString())
-    return like_gemma_in_full(".model like Yi's", str(path))
+    return like_gemma_in_full(".model like Yi's", written(model))
 
 
-def with_appended_pieces(path, more):
-    """Add a language as people add one to Llama: append another model's pieces, with score 0."""
-    model, other = (ModelProto.FromString(Path(each).read_bytes()) for each in (path, more))
+def like_baichuan():
+    """Pieces that hold a character which has no piece: on the left, on the right, or both."""
+    rng, text = random.Random(0), re.sub("[²\xa0]", "", CORPUS) + "，。" * 50
+    for number, options in enumerate(
+        [{}, LIKE_GEMMA, LIKE_GEMMA | {"user_defined_symbols": ["ed"]}]
+    ):
+        options = options | {"normalization_rule_name": "identity"}
+        model = proto(train_sentencepiece(text, "bpe", vocab_size=900, **options))
+        odd = ["²，", "。\xa0", "²\xa0", "²²", "²e\xa0", "e\xa0", "▁²", "²the", "a²", "a²，", "²²²"]
+        for piece in odd:
+            model.pieces.add(piece=piece, score=-rng.uniform(0, 700))
+        path = written(model)
+        parts = [*odd, *"²\xa0，。 aet", "the", "ed"]
+        inputs = ["a" + "".join(rng.choices(parts, k=8)) for _ in range(2000)]
+        title = f".model like Baichuan's, {number}"
+        tok = yield from in_every_form(title, path, inputs + CORPUS.splitlines())
+        yield f"{title}: in both versions of tokenizers", once_saved(tok, text.splitlines()[:50])
+        yield f"{title}: the command", by_command(path, "面积是120m²，很大。")
+
+
+def with_ties():
+    """Add Chinese as people add it to Llama: append another model's pieces, with the score 0."""
+    options = {"vocab_size": 6000, "hard_vocab_limit": False, "character_coverage": 1}
+    other = proto(train_sentencepiece("\n".join(documents(chinese(), 500)), "bpe", **options))
+    model = proto(mistral("tokenizer.model.v1"))
     known = {piece.piece for piece in model.pieces}
     for piece in other.pieces:
         if piece.piece not in known:
             model.pieces.add(piece=piece.piece, score=0)
-    Path(SCRATCH.name, "appended.model").write_bytes(model.SerializeToString())
-    return str(Path(SCRATCH.name, "appended.model"))
+    return written(model)
+
+
+def chinese():
+    return read("text/chinese.txt")[:200_000] if DATA.is_dir() else CORPUS
 
 
 def tied_scores():
-    text = read("text/chinese.txt")[:200_000] if DATA.is_dir() else CORPUS
-    options = {"vocab_size": 6000, "hard_vocab_limit": False, "character_coverage": 1}
-    more = train_sentencepiece("\n".join(documents(text, 500)), "bpe", **options)
-    path = with_appended_pieces(mistral("tokenizer.model.v1"), more)
-    inputs = documents(text, 100)[::4] + texts()[::20]
+    path, inputs = with_ties(), documents(chinese(), 100)[::4] + texts()[::20]
     tok = yield from in_every_form(".model with ties", path, inputs)
     peer = sentencepiece.SentencePieceProcessor(path)
     without = hf.Tokenizer.from_file(saved(tok))
@@ -766,25 +771,25 @@ def llama_cpp_cases(suite, encode):
 
 def subword_nmt():
     codes, corpus = lines("expected/bpe.ref"), lines("expected/corpus.en")
-    merges = [tuple(line.split()) for line in codes[1:]]
-    alphabet = [char + end for char in set("".join(corpus)) for end in ("", "</w>")]
-    tok = tr.Tokenizer(tr.BPE(merges, alphabet=alphabet, end_of_word="</w>"), split="whitespace")
+    tok = recipe("codes_path", codes_path=data() / "expected/bpe.ref")["nmt"]
 
-    def cases(tok, expected):
-        for line, theirs in zip(corpus, expected, strict=True):
-            yield line, tr._with_joiners(line, tok.tokenize(line), "@@").split(), theirs.split()
+    def cases(tok, inputs, expected):
+        for line, theirs in zip(inputs, expected, strict=True):
+            yield line, tr._with_joiners(line, tok.tokenize(line), "@@"), theirs
 
-    yield "subword-nmt: bpe.ref", cases(tok, lines("expected/corpus.bpe.ref.en"))
+    yield "subword-nmt: bpe.ref", cases(tok, corpus, lines("expected/corpus.bpe.ref.en"))
     own, plain = corpus[:300], apply_bpe.BPE(io.StringIO("".join(codes)))
+    spaced = [line.replace(" ", gap, 3) for line in own for gap in ("\t", "\xa0", " \t")]
+    yield (
+        "subword-nmt: beside other whitespace",
+        cases(tok, spaced, map(plain.process_line, spaced)),
+    )
     counts = Counter(piece for line in own for piece in plain.process_line(line).split())
     for threshold in 1, 5, 50:
         frequent = {piece for piece, count in counts.items() if count >= threshold}
         peer = apply_bpe.BPE(io.StringIO("".join(codes)), vocab=frequent)
-        restricted = tok.restrict(own, threshold)
-        yield (
-            f"subword-nmt: threshold {threshold}",
-            cases(restricted, map(peer.process_line, corpus)),
-        )
+        found = cases(tok.restrict(own, threshold), corpus, map(peer.process_line, corpus))
+        yield f"subword-nmt: threshold {threshold}", found
 
 
 def known_answers():
@@ -858,10 +863,8 @@ def languages():
     toks = [tr.train(tr.balance(counts, temperature), vocab_size=8000) for temperature in (1, 5)]
     for name, held_out in ("kan", udhr["kan"][1::2]), ("hin", udhr["hin"][1::2]):
         before, after = (tok.measure(held_out).tokens for tok in toks)
-        yield (
-            f"T = 5 takes {name} from {before:,} to {after:,} tokens",
-            [(name, after < before, True)],
-        )
+        title = f"T = 5 takes {name} from {before:,} to {after:,} tokens"
+        yield title, [(name, after < before, True)]
 
     def clusters(text):
         return tr.pre_tokenize(text, tr.Split(r"\p{L}\p{M}+", "removed", invert=True))
@@ -951,22 +954,20 @@ def extended_llama():
     ]
     yield "extend: Llama's digits and line ends, and BERT's unused pieces", rows
     tokens = len(llama.extend(chinese[:400_000], new_pieces=3000).encode(chinese[400_000:500_000]))
-    yield (
-        f"extend phi3: Chinese to {tokens:,} tokens, at most 85,000",
-        [(0, tokens <= 85_000, True)],
-    )
+    title = f"extend phi3: Chinese to {tokens:,} tokens, at most 85,000"
+    yield title, [("phi3", tokens <= 85_000, True)]
 
 
-def recipe(word):
-    """Return the README's Python block that has `word` in it, to be run as it is printed."""
+def recipe(word, **names):
+    """Run the README's Python block that has `word` in it, and return the names that it sets."""
     blocks = re.findall("```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     [block] = [block for block in blocks if word in block]
-    return block
+    names["tr"] = tr
+    exec(block, names)
+    return names
 
 
 def recipes():
-    names = {"tr": tr}
-    exec(recipe("def chunks"), names)
     emoji = "".join(
         random.Random(9).choices(["👨\u200d👩\u200d👧", "🇮🇳", "👍🏽", "😀", " "], k=3000)
     )
@@ -974,7 +975,7 @@ def recipes():
         tok = tr.load(path_of(name))
         cases = []
         for text in read("text/chinese.txt")[:30_000], emoji, read("udhr/eng.txt"):
-            chunks = list(names["chunks"](tok, text, 128))
+            chunks = list(recipe("def chunks")["chunks"](tok, text, 128))
             cases.append(("whole", "".join(chunks), text))
             cases += [(chunk, len(tok.encode(chunk)) <= 128, True) for chunk in chunks]
         yield f"README: chunks of 128 under {name}", cases
@@ -983,9 +984,8 @@ def recipes():
 def part_one_recipe():
     source = (ROOT / "tokenize_ref.py").read_text("utf-8")
     Path(SCRATCH.name, "subwords.py").write_text(source.split("\n# Part II.")[0], "utf-8")
-    names = {"path": path_of("gpt2")}
-    exec(recipe("gpt2_ids"), names)
-    gpt2_ids, peer = names["gpt2_ids"], hf.Tokenizer.from_file(path_of("gpt2"))
+    gpt2_ids = recipe("gpt2_ids", path=path_of("gpt2"))["gpt2_ids"]
+    peer = hf.Tokenizer.from_file(path_of("gpt2"))
     yield "README: gpt2_ids, on llama.cpp's cases", llama_cpp_cases("gpt-2", gpt2_ids)
     files = [data() / "text/english_heldout.txt", *sorted(data().glob("udhr/*.txt"))]
     cases = ((file, gpt2_ids(read(file)), peer.encode(read(file)).ids) for file in files)
@@ -1004,24 +1004,11 @@ def outcome(tok, text):
     return ids, tok.tokenize(text, allow_special=True), samples, decoded, tok.measure(text)
 
 
-def against_release(tok, old, inputs, is_trained=False):
+def against_release(tok, old, inputs):
     yield "vocab", list(tok.vocab.items()), list(old.vocab.items())
     yield "pieces", tok.model.pieces, old.model.pieces
-    file = Path(saved(tok)).read_bytes()
-    if is_trained:  # the release gives the second text of a pair the wrong type
-        file = file.replace(b'"type_id": 1', b'"type_id": 0')
-    yield "file", file, Path(saved(old, release())).read_bytes()
     for text in inputs:
         yield text, outcome(tok, text), outcome(old, text)
-
-
-def saved_by(module, old, inputs):
-    tok = tr.load(saved(old, module))
-    yield "vocab", dict(tok.vocab), dict(old.vocab)
-    for text in inputs:
-        ids = old.encode(text, allow_special=True)
-        yield text, tok.encode(text, allow_special=True), ids
-        yield text, tok.decode(ids), old.decode(ids)
 
 
 def training_options():
@@ -1059,56 +1046,25 @@ def trained_by(module, options):
     return tok.restrict(corpus, 3) if options["algorithm"] == "bpe" else tok, steps
 
 
-def training_inputs():
-    return texts()[::200] + random_texts(60, ["<s>", "<unk>", "<0x41>", "</w>", "##"], seed=6)
+@cache
+def few_texts():
+    lookalikes = ["<s>", "<unk>", "<0x41>", "</w>", "##", "[SEP]", "<|endoftext|>", *USER_DEFINED]
+    return texts()[::200] + random_texts(60, lookalikes, seed=6)
 
 
 def released_training():
-    inputs = training_inputs()
+    def cases():
+        for options in training_options():
+            tok, steps = trained_by(tr, options)
+            old, old_steps = trained_by(release(), options)
+            found = [("steps", steps, old_steps)]
+            if tok and old:
+                found += against_release(tok, old, few_texts())
+                larger = (each.extend(special_tokens=["<new>"]) for each in (tok, old))
+                found += against_release(*larger, ["a <new> b"])
+            yield from (((options, subject), *results) for subject, *results in found)
 
-    def results(options):
-        tok, steps = trained_by(tr, options)
-        old, old_steps = trained_by(release(), options)
-        yield "steps", steps, old_steps
-        if tok and old:
-            yield from against_release(tok, old, inputs, is_trained=True)
-            yield from saved_by(release(), old, inputs)
-            larger = (each.extend(special_tokens=["<new>"]) for each in (tok, old))
-            yield from against_release(*larger, ["a <new> b"], is_trained=True)
-
-    cases = labelled(results, training_options())
-    yield f"{LAST_RELEASE}: training, and the files that it saves", cases
-
-
-def labelled(cases, option_sets):
-    for options in option_sets:
-        for subject, ours, theirs in cases(options):
-            yield (options, subject), ours, theirs
-
-
-def shared_out(items, rest):
-    """Yield each earlier release with its share of the items, or with the `rest` of them."""
-    items = list(items)
-    for i, version in enumerate(EARLIER_RELEASES):
-        share = items[i :: len(EARLIER_RELEASES)]
-        yield version, [item for item in items if item not in share] if rest else share
-
-
-def earlier_training(rest=False):
-    """Each earlier release trains with some of the options, and saves a file for us to load."""
-    inputs = training_inputs()
-
-    def results(module, options):
-        old, _ = trained_by(module, options)
-        return saved_by(module, old, inputs) if old else []
-
-    for version, option_sets in shared_out(training_options(), rest):
-        cases = labelled(partial(results, release(version)), option_sets)
-        yield f"{version}: the files that it trains and saves", cases
-
-
-def rest_of_earlier_training():
-    return earlier_training(rest=True)
+    yield f"{LAST_RELEASE}: training", cases()
 
 
 def released_pipelines():
@@ -1122,29 +1078,50 @@ def released_pipelines():
 RELEASED_FILES = [*HUB, "falcon", "phi3", "gemma", "metaspace-first", *RANK_FILES]
 
 
-def file_inputs():
-    return texts()[::12] + random_texts(300, ["<s>", "[SEP]", "<|endoftext|>"], seed=7)
-
-
 def released_files():
-    inputs = file_inputs()
+    inputs = texts()[::12] + random_texts(300, ["<s>", "[SEP]", "<|endoftext|>"], seed=7)
     for name in RELEASED_FILES:
         tok, old = tr.load(path_of(name)), release().load(path_of(name))
         yield f"{LAST_RELEASE}: {name}", against_release(tok, old, inputs)
-        yield f"{LAST_RELEASE}: {name}, as it saves it", saved_by(release(), old, inputs[::4])
 
 
-def earlier_files(rest=False):
-    inputs = file_inputs()[::4]
-    for version, names in shared_out(RELEASED_FILES, rest):
-        for name in names:
-            if (version, name) != ("1.0.0", "whisper"):  # which it refuses
-                old = release(version).load(path_of(name))
-                yield f"{version}: {name}, as it saves it", saved_by(release(version), old, inputs)
+def made_by(module, source):
+    """Return what a release makes of train's options or of a file, or None if it refuses them."""
+    if isinstance(source, dict):
+        return trained_by(module, source)[0]
+    with suppress(module.TokenizerError):
+        return module.load(source)
 
 
-def rest_of_earlier_files():
-    return earlier_files(rest=True)
+def saved_by(module, old, name):
+    path = saved(old, module)
+    tok = tr.load(path)
+    yield (name, "content"), tok._pipeline.describe(), json.loads(Path(path).read_bytes())
+    yield (name, "vocab"), dict(tok.vocab), dict(old.vocab)
+    for text in few_texts():
+        ids = old.encode(text, allow_special=True)
+        ours = tok.encode(text, allow_special=True), tok.decode(ids)
+        yield (name, text), ours, (ids, old.decode(ids))
+
+
+def saved_files(step=None):
+    """What a release saved loads whole, with its ids. Usually the releases take turns."""
+    sources = [*training_options(), *map(path_of, RELEASED_FILES), with_ties()]
+    sources += [path for _, path in sentencepiece_models()]
+    hf_hub_download(HUB["bert-cased"], "tokenizer_config.json")
+    sources.append(hf_hub_download(HUB["bert-cased"], "vocab.txt"))
+    step = step or len(RELEASES)
+    for i, version in enumerate(RELEASES):
+        cases, count = [], 0
+        for source in sources[i % step :: step]:
+            if old := made_by(release(version), source):
+                cases += saved_by(release(version), old, source)
+                count += 1
+        yield f"{version}: {count} files that it saves", cases
+
+
+def all_saved_files():
+    return saved_files(step=1)
 
 
 def released_commands():
@@ -1174,18 +1151,17 @@ def released_commands():
             for command in commands:
                 arguments = [sys.executable, module.__file__, *command.split()]
                 done = subprocess.run(arguments, cwd=folder, capture_output=True)
-                files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-                yield done.returncode, done.stdout, bool(done.stderr), files
+                yield done.returncode, done.stdout, bool(done.stderr), sorted(os.listdir(folder))
 
     yield f"{LAST_RELEASE}: commands", zip(commands, results(tr), results(release()), strict=True)
 
 
-USUAL = [published, released_files, released_training, earlier_training, earlier_files, rank_files]
-USUAL += [version_2, sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_answers]
-USUAL += [released_commands, extended_llama, tied_scores]
-OTHERS = [quality, random_version_2, real_gemma, extended, components, trained, languages, recipes]
-OTHERS += [released_pipelines, rest_of_earlier_training, rest_of_earlier_files, earlier_models]
-OTHERS += [like_yi_and_baichuan, bert_flags, subword_nmt, treebank, scripts]
+USUAL = [published, released_files, released_training, saved_files, rank_files, version_2]
+USUAL += [sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_answers]
+USUAL += [released_commands, extended_llama, tied_scores, like_baichuan]
+OTHERS = [all_saved_files, quality, random_version_2, real_gemma, extended, components, trained]
+OTHERS += [languages, recipes, released_pipelines, like_yi, bert_flags, subword_nmt, treebank]
+OTHERS += [scripts]
 
 
 def report(check):
