@@ -6,6 +6,7 @@ import doctest
 import json
 import math
 import os
+import py_compile
 import re
 import shutil
 import subprocess
@@ -14,7 +15,7 @@ import unicodedata
 import zipfile
 from collections import Counter
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from random import Random
 from types import SimpleNamespace
@@ -105,6 +106,10 @@ def run(*arguments, stdin=b"", cwd=None, script=MODULE, **environment):
     return subprocess.run(command, input=stdin, capture_output=True, cwd=cwd, env=env)
 
 
+class OutOfDraws(Exception):
+    pass
+
+
 class Draws(Random):
     """A generator that gives these numbers, and fails if more are drawn."""
 
@@ -113,6 +118,8 @@ class Draws(Random):
         self.left = list(numbers)
 
     def random(self):
+        if not self.left:
+            raise OutOfDraws
         return self.left.pop(0)
 
 
@@ -205,8 +212,10 @@ def test_the_pruning_lesson_gives_the_loss_of_low():
     assert says(
         f"{low}/100 = {low / 100}", f"{lo + low}/{total} * {w + low}/{total} = {without:.4f}"
     )
-    assert says(f"{worse} times less", f"{low}/100 * log({worse}) = {loss:.2f}")
-    assert says(f"{total / 100} for low", f"({lo / 100} + {low / 100}) / {total / 100}.")
+    assert says(f"{low} uses becomes {worse} times less probable, which costs {low} * log({worse})")
+    assert says(f"{low}/100 * log({worse}) = {loss:.2f}", f"{total / 100}, as 100 became {total}")
+    assert says(f"q was {lo + low}/{total}, or ({lo} + {low}) / {total}.")
+    assert says(f"({lo / 100} + {low / 100}) / {total / 100}.")
 
 
 def test_the_seed_lesson_measures_newest_and_est():
@@ -474,29 +483,40 @@ VECTORS = r"""
   ["\u0915\u093f\u200c\u0924 !\u200d\u0301a\u200d", ["\u0915\u093f\u200c\u0924", " !\u200d\u0301", "a\u200d"]],
   ["a\ud835\udc00\ud835\udfce\u00b2\u21677", ["a\ud835\udc00", "\ud835\udfce\u00b2\u2167", "7"]],
   ["\u000b!\f!\r  \n!x\u00a01\r  ", ["\u000b", "!", "\f", "!", "\r  \n", "!", "x", "\u00a0", "1", "\r  "]],
+  ["\u2029\u20e3a\u20e3_\u0000\u001f\u3000", ["\u2029", "\u20e3a\u20e3", "_\u0000\u001f", "\u3000"]],
+  ["e\u0301\u01c5\u02b0\u6c341\u0301", ["e\u0301\u01c5\u02b0\u6c34", "1", "\u0301"]],
   ["", []]],
  "train_bpe": [
   [{"low": 5, "lower": 2, "newest": 6, "widest": 3}, 3, [["e", "s"], ["es", "t"], ["l", "o"]]],
   [{"abc": 1, "ab": 2, "az": 1, "ay": 1}, 9, [["a", "b"], ["a", "y"], ["a", "z"], ["ab", "c"]]],
-  [{"ccc": 2, "ab": 3, "": 9}, 9, [["c", "c"], ["a", "b"], ["cc", "c"]]],
+  [{"ccc": 5, "ab": 9, "": 99}, 9, [["c", "c"], ["a", "b"], ["cc", "c"]]],
   [{"aaa": 1, "bc": 3}, 1, [["b", "c"]]],
-  [{"\ud835\udc00a": 1, "\uff21a": 1}, 9, [["\uff21", "a"], ["\ud835\udc00", "a"]]],
+  [{"   bab": 2}, 2, [[" ", " "], [" ", "b"]]],
+  [{",,,|\u0000\t": 1}, 9, [[",", ","], ["\u0000", "\t"], [",", "|"], [",,", ",|"], [",,,|", "\u0000\t"]]],
+  [{"\ud835\udc00a": 1, "\uff21a": 1, "a\ud835\udc00": 1, "a\uff21": 1, "Ba": 1}, 9, [["B", "a"], ["a", "\uff21"],
+   ["a", "\ud835\udc00"], ["\uff21", "a"], ["\ud835\udc00", "a"]]],
   [{"!<0x+a>": 1}, 9, [["!", "<"], ["!<", "0"], ["!<0", "x"], ["!<0x", "+"], ["!<0x+", "a"]]],
   [{"<unk>": 1, "<unk##>": 1}, 9, [["<", "u"], ["<u", "n"], ["<un", "k"], ["#", "#"], ["##", ">"], ["<unk", "##>"]]]],
  "segment_bpe": [
   ["abc", [["b", "c"], ["a", "b"]], ["a", "bc"]],
-  ["bbbaaa\ud835\udc00", [["a", "a"]], ["b", "b", "b", "aa", "a", "\ud835\udc00"]],
-  ["abab", [["ab", "a"], ["a", "b"]], ["aba", "b"]]],
+  ["abc", [["a", "b"], ["a", "bc"]], ["ab", "c"]],
+  ["bbbbbbbbbaaa\ud835\udc00", [["a", "a"]], ["b", "b", "b", "b", "b", "b", "b", "b", "b", "aa", "a", "\ud835\udc00"]],
+  ["abab", [["ab", "a"], ["a", "b"]], ["aba", "b"]],
+  ["abc   ,,,|||", [[" ", " "], [" ", "  "], ["b", "c"], [",", ","], [",", ",,"], ["|", "|"], ["|", "||"], ["x", "x"],
+   ["y", "y"], ["z", "z"], ["a", "b"]], ["a", "bc", "  ", " ", ",,", ",", "||", "|"]]],
  "sample_bpe": [
   ["abcd", [["a", "b"], ["c", "d"]], 0.5, [0.4, 0.4], ["a", "b", "c", "d"]],
   ["abcd", [["c", "d"], ["a", "b"]], 0.5, [0.5, 0.4], ["a", "b", "cd"]],
-  ["abcd", [["a", "b"], ["c", "d"]], 0.5, [0.4, 0.9, 0.9], ["ab", "cd"]]],
+  ["abcd", [["a", "b"], ["c", "d"]], 0.5, [0.4, 0.9, 0.9], ["ab", "cd"]],
+  ["aaa\ud835\udc00", [["a", "a"]], 0, [0], ["aa", "a", "\ud835\udc00"]]],
  "train_wordpiece": [
   [{"hug": 10, "pug": 5, "pun": 12, "bun": 4, "hugs": 5}, 3, "likelihood", ["##ug", "##un", "hug"]],
-  [{"hug": 10, "pug": 5, "pun": 12, "bun": 4, "hugs": 5}, 3, "ratio", ["##gs", "##ug", "##ugs"]],
-  [{"ab": 2, "cd": 3, "c": 9, "z": 412}, 1, "likelihood", ["ab"]],
-  [{"ab": 2, "cd": 3, "c": 9, "z": 414}, 1, "likelihood", ["cd"]],
-  [{"\ud835\udc00a": 1, "\uff21a": 1}, 9, "ratio", ["\uff21a", "\ud835\udc00a"]],
+  [{"hug": 100000, "pug": 50000, "pun": 120000, "bun": 40000, "hugs": 50000}, 3, "ratio", ["##gs", "##ug", "##ugs"]],
+  [{"ab": 20000, "cd": 30000, "c": 90000, "z": 4120000}, 1, "likelihood", ["ab"]],
+  [{"ab": 20000, "cd": 30000, "c": 90000, "z": 4140000}, 1, "likelihood", ["cd"]],
+  [{"\ud835\udc00a": 1, "\uff21a": 1, "a\ud835\udc00": 1, "a\uff21": 1}, 9, "ratio", ["a\uff21", "a\ud835\udc00",
+   "\uff21a", "\ud835\udc00a"]],
+  [{" ,": 1, "  ,|\t": 1, "|,": 1}, 9, "likelihood", ["##|\t", "  ", " ,", "  ,", "  ,|\t", "|,"]],
   [{"a<unk>": 1}, 9, "ratio", ["##<u", "##<un", "##<unk", "##<unk>", "a<unk>"]],
   [{"bb": 2, "ba": 3, "cdd": 9}, 9, "ratio", ["ba", "bb", "cd", "cdd"]],
   [{"abbab": 3, "#aaab#": 3, "#": 1, "a": 1}, 2, "likelihood", ["##b#", "##ab#"]],
@@ -509,39 +529,49 @@ VECTORS = r"""
   [{"<0x0F>": 1, "<0x9a>": 1, "<0xAf>": 1, "<0xF0>": 1, "<0xa9>": 1, "<0xfA>": 1, "<0x41>": 1, "<0xBb>": 1,
    "<0xbB>": 1, "0x41>": 1}, 99, "likelihood", ["<0", "<0x", "##41", "0x", "##41>", "0x41>", "##0F", "##F0", "##9a",
    "##a9", "##Af", "##fA", "##Bb", "##bB", "##0F>", "##9a>", "##Af>", "##Bb>", "##F0>", "##a9>", "##bB>", "##fA>"]],
-  [{"<0x/0>": 1, "<0x:0>": 1, "<0x@0>": 1, "<0xG0>": 1, "<0x`0>": 1, "<0xg0>": 1, "<0x0/>": 1, "<0x0:>": 1,
-   "<0x0@>": 1, "<0x0G>": 1, "<0x0`>": 1, "<0x0g>": 1, "<0x0+>": 1}, 99, "likelihood", ["##0x", "<0x", "<0x0", "##0>",
-   "##+>", "<0x0+>", "##/0>", "##/>", "<0x/0>", "<0x0/>", "##:0>", "##:>", "<0x:0>", "<0x0:>", "##@0>", "##@>",
-   "<0x@0>", "<0x0@>", "##G0>", "##G>", "<0xG0>", "<0x0G>", "##`0>", "##`>", "##g0>", "##g>", "<0x`0>", "<0xg0>",
-   "<0x0`>", "<0x0g>"]]],
+  [{"<0x/0>": 1, "<0x:0>": 1, "<0x@0>": 1, "<0xG0>": 1, "<0x`0>": 1, "<0xg0>": 1, "<0x0/>": 1, "<0x0:>": 1, "<0x0@>": 1,
+   "<0x0G>": 1, "<0x0`>": 1, "<0x0g>": 1, "<0x0+>": 1, "<0X00>": 1}, 99, "likelihood", ["<0", "<0x", "<0x0", "##0>",
+   "##X0", "<0X0", "##+>", "<0X00>", "<0x0+>", "##/0>", "##/>", "<0x/0>", "<0x0/>", "##:0>", "##:>", "<0x:0>", "<0x0:>",
+   "##@0>", "##@>", "<0x@0>", "<0x0@>", "##G0>", "##G>", "<0xG0>", "<0x0G>", "##`0>", "##`>", "##g0>", "##g>", "<0x`0>",
+   "<0xg0>", "<0x0`>", "<0x0g>"]]],
  "segment_wordpiece": [
   ["abcdef", ["a", "ab", "abc", "##d", "##de", "##cdef"], ["abc", "##de", "##f"]],
+  [" abcdefghijklmnop", [" abcdefghijklmnop"], [" abcdefghijklmnop"]],
+  ["valueOf", ["value"], ["value", "##O", "##f"]],
   ["##b\ud835\udc00", ["#", "##", "###", "##b"], ["#", "###", "##b", "##\ud835\udc00"]],
   ["#a##", ["###", "#a#"], ["#a#", "###"]]],
  "train_unigram": [
   [{"ab": 1}, 1, [["a", -1.6094379124], ["b", -1.6094379124], ["ab", -0.5108256238]]],
   [{"aaaa": 3, "ab": 3, "abb": 1}, 1, [["a", -0.6529312949], ["b", -1.152133272], ["aaa", -1.8108185305]]],
-  [{"aaaaaaaaaaaaaaaaa": 3}, 4, [["a", -1.2597515267], ["aa", -1.439515217], ["aaa", -1.6354392108],
-   ["aaaa", -1.8564080038], ["aaaaa", -2.0546844398]]],
+  [{"aaaaaaaaaaaaaaaa\ud835\udc00": 3}, 4, [["a", -0.6193923367], ["\ud835\udc00", -27.8972547997],
+   ["aaaaaaaaaaaaaaa\ud835\udc00", -0.9273422418], ["aaaaaaaaaaaaaa\ud835\udc00", -2.7921643002],
+   ["aaaaaaaaaaaa\ud835\udc00", -5.4989074926], ["aaaaaaaaaaa\ud835\udc00", -7.2018873637]]],
   [{"\ud835\udc00a": 2, "\uff21a": 2}, 2, [["a", -1.6094379124], ["\uff21", -2.302585093],
    ["\ud835\udc00", -2.302585093], ["\uff21a", -1.2039728043], ["\ud835\udc00a", -1.2039728043]]],
   [{"\ud835\udc00a": 2, "\uff21a": 2}, 1, [["a", -1.0586069541], ["\uff21", -3.8918202981],
    ["\ud835\udc00", -1.1192315759], ["\uff21a", -1.183770097]]],
   [{"\ud835\udc00\ud835\udc00\uff21\ud835\udc00": 1, "\uff21\uff21": 3}, 1, [["\uff21", -0.302467439],
    ["\ud835\udc00", -1.8107828261], ["\ud835\udc00\uff21\ud835\udc00", -2.3280939391]]],
+  [{"aaa": 3, "BBB\ud835\udc00": 3, "BaB": 1}, 1, [["B", -2.0149029441], ["a", -0.4054651199],
+   ["\ud835\udc00", -19.3566304144], ["BBB\ud835\udc00", -1.6094379438]]],
+  [{"Ba  ": 3, "aBa": 3}, 2, [[" ", -34.5387763949], ["B", -34.5387763949], ["a", -34.5387763949],
+   ["Ba  ", -0.6931471806], ["aBa", -0.6931471806]]],
   [{}, 1, []],
-  [{"aabb": 1}, 1, [["a", -2.7636190991], ["b", -0.6931471806], ["aab", -0.8279665409]]],
-  [{"abaaabaa": 2}, 1, [["a", -25.9446792168], ["b", -27.0432915054], ["abaa", 0.0]]],
+  [{"BBaa": 1}, 1, [["B", -2.7636190991], ["a", -0.6931471806], ["BBa", -0.8279665409]]],
+  [{"BaBBBaBB": 2}, 1, [["B", -25.9446792168], ["a", -27.0432915054], ["BaBB", 0.0]]],
   [{"abbcb": 1, "bbb": 1}, 3, [["a", -34.5387763949], ["b", -0.283988083], ["c", -34.5387763949],
    ["abbcb", -1.4434069858], ["abbc", -4.5005884077], ["cb", -34.5387763949]]],
-  [{"aababc": 2, "c": 9}, 3, [["a", -34.5387763949], ["b", -34.5387763949], ["c", -0.1972466018],
-   ["aababc", -1.810471346], ["aabab", -4.1711285348], ["aab", -34.5387763949]]],
+  [{"  b bc": 2, "c": 9}, 3, [[" ", -34.5387763949], ["b", -34.5387763949], ["c", -0.1972466018],
+   ["  b bc", -1.810471346], ["  b b", -4.1711285348], ["  b", -34.5387763949]]],
   [{"<unk>": 3, "<u": 9}, 1, [["<", -12.6711647159], [">", -1.9459132894], ["k", -1.9459132894], ["n", -1.9459132894],
    ["u", -12.6711647159], ["<u", -0.559624424]]],
+  [{" <0x41>": 3}, 1, [[" ", -34.5387763949], ["0", -34.5387763949], ["1", -34.5387763949], ["4", -34.5387763949],
+   ["<", -34.5387763949], [">", -0.6931471806], ["x", -34.5387763949], [" <0x41", -0.6931471806]]],
   [{"a": 1000000000, "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb": 1}, 0, [["a", -6.5e-08],
    ["b", -16.5488786321]]]],
  "segment_unigram": [
   ["aaa", {"a": -1, "aa": -1.5}, ["a", "aa"]],
+  ["ab", {"a": 0, "b": -1, "ab": -1.0000000001}, ["a", "b"]],
   ["abcdefghijklmnopq", {"abcdefghijklmnopq": -1}, ["abcdefghijklmnopq"]],
   ["abcd", {"a": -1, "b": -1, "c": -1, "d": -1, "ab": -2, "bc": -2}, ["a", "bc", "d"]],
   ["xy\ud835\udc00a", {"a": -1e9}, ["x", "y", "\ud835\udc00", "a"]],
@@ -554,23 +584,29 @@ VECTORS = r"""
   ["abx", {"a": -1, "b": -2, "ab": -9}, 0, [0.9, 0.9, 0.51, 0.9], ["ab", "x"]],
   ["ab", {"a": -1, "b": -2, "ab": -1}, 0.5, [0.9, 0.9, 0.26], ["a", "b"]],
   ["ab", {"a": -1, "b": -2, "ab": -1}, 0.5, [0.9, 0.9, 0.28], ["ab"]],
-  ["xa", {"a": -1, "xa": -9}, 0, [0.1, 0.1, 0], ["xa"]],
+  ["abc", {"a": -1, "b": -1, "c": -1, "ab": -1, "bc": -1, "abc": -1}, 0, [0.1, 0.1, 0.1, 0.6, 0.1, 0.1], ["ab", "c"]],
+  ["\ud835\udc00", {"\ud835\udc00": 0}, 1, [0.5], ["\ud835\udc00"]],
+  ["xa", {"a": -1, "xa": 0}, 0, [0.1, 0.1, 0], ["xa"]],
   ["xab", {"xa": -1, "b": -1, "ab": 5015}, 2, [0.9, 0.9, 0.9, 0.9, 0.49], ["xa", "b"]],
   ["xab", {"xa": -1, "b": -1, "ab": 5015}, 2, [0.9, 0.9, 0.9, 0.9, 0.51], ["x", "ab"]]],
  "build_vocab": [
-  [["b", "##a", "b", "<0x41>", "a"], {"<unk>": 0, "<0x00>": 1, "<0x41>": 66, "<0xFF>": 256, "b": 257, "##a": 258, "a": 259}]],
+  [["b", "##a", "b", "<0x41>", "a", "1", "<unk>", "valueOf"],
+   {"<unk>": 0, "<0x00>": 1, "<0x41>": 66, "<0xFF>": 256, "b": 257, "##a": 258, "a": 259, "1": 260, "valueOf": 261}]],
  "encode_text": [
-  ["ab \u00e9", ["segment_bpe", [["a", "b"]]], ["a", "b", "ab"], "", [259, 33, 196, 170]],
+  ["ab \u00e9", ["segment_bpe", [["b", " "], ["a", "b"]]], ["a", "b", "ab"], "", [259, 33, 196, 170]],
   ["ab\u00e9 a", ["segment_wordpiece", ["a", "##b"]], ["a", "##b"], "##", [257, 258, 196, 170, 33, 98]],
-  ["###", ["segment_wordpiece", ["####"]], [], "##", [36, 36, 36]],
+  ["### !##", ["segment_wordpiece", ["####", " !##"]], [], "##", [36, 36, 36, 33, 34, 36, 36]],
   ["##", ["segment_bpe", [["#", "#"]]], [], "", [36, 36]],
-  ["a\ud835\udc00", ["segment_unigram", {"a": -1}], ["a"], "", [257, 241, 158, 145, 129]]],
+  ["a\ud835\udc00", ["segment_unigram", {"a": -1}], ["a"], "", [257, 241, 158, 145, 129]],
+  ["\ufeffvalueOf\u0000e\u0301 ", ["segment_unigram", {"valueOf": -1}],
+   [], "", [240, 188, 192, 119, 98, 109, 118, 102, 80, 103, 1, 102, 205, 130, 33]]],
  "decode_ids": [
   [[257, 258, 259, 0], ["#", "###", "##b##"], "##", "##b##<unk>"],
-  [[257, 258], ["a", "####"], "##", "a##"],
+  [[257, 258, 259], ["a##", "####", "##<0x41>"], "##", "a####<0x41>"],
   [[257, 258], ["##b", "a"], "##", "ba"],
   [[240, 188, 192, 257, 258], ["##a", "<0x4a>"], "", "\ufeff##a<0x4a>"],
-  [[196, 170, 227, 131, 257, 129, 238, 161], ["a"], "", "\u00e9\ufffda\ufffd\ufffd\ufffd"]]}
+  [[196, 170, 227, 131, 257, 129, 238, 161], ["a"], "", "\u00e9\ufffda\ufffd\ufffd\ufffd"],
+  [[33, 1, 257, 193, 129, 225, 129, 245, 145], ["\u2581"], "", " \u0000\u2581\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd"]]}
 """  # noqa: E501
 
 
@@ -591,7 +627,10 @@ def call(functions, name, arguments):
             arguments = text, lambda word: call(functions, segment, [word, model]), vocab, prefix
         case "decode_ids", [ids, pieces, prefix]:
             arguments = ids, functions["build_vocab"](pieces), prefix
-    result = functions[name](*arguments)
+    try:
+        result = functions[name](*arguments)
+    except OutOfDraws:
+        return "too many draws"
     return f"{rng.left} were not drawn" if rng.left else result
 
 
@@ -621,12 +660,13 @@ def executed(source):
 
 
 def test_the_vectors_hold_for_all_twelve_functions():
-    assert list(json.loads(VECTORS)) == ["about", "tolerance", *executed(PART_ONE)["__all__"]]
+    *twelve, helper = executed(PART_ONE)["__all__"]
+    assert list(json.loads(VECTORS)) == ["about", "tolerance", *twelve] and helper == "kind_of"
     assert failures(vars(tr)) == set()
 
 
 def test_the_vectors_are_short_and_mean_the_same_in_every_unicode_version():
-    assert VECTORS.isascii() and VECTORS.count("\n") <= 115
+    assert VECTORS.isascii() and VECTORS.count("\n") < 140
     for char in json.dumps(json.loads(VECTORS), ensure_ascii=False):
         assert unicodedata.category(char) == unicodedata.ucd_3_2_0.category(char)
 
@@ -640,6 +680,20 @@ def test_the_vectors_hold_under_another_maths_library(seed):
     port = executed(PART_ONE)
     port["math"] = SimpleNamespace(**vars(math) | others | {"fsum": sum})
     assert failures(port) == set()
+
+
+HABITS = {
+    "utf16": lambda text: text.encode("utf-16-be"),
+    "units": lambda text: re.sub("[\U00010000-\U0010ffff]", "\ud835\udc00", text),
+    "signed_bytes": lambda text: [(byte ^ 128) - 128 for byte in text.encode()],
+    "fits": lambda piece: len(piece.encode()) <= 16,
+    "no_number": lambda key: not key.isdigit(),  # an object lists keys such as "1" first
+    "by_end": lambda *given: sorted(tr.find_edges(*given), key=lambda edge: edge[1]),
+}
+GLUED = (  # look a pair up by its two halves, with some text between them
+    "join = {!r}.join; "
+    "ranks = {{p: ranks[q] for p in pairwise(symbols) for q in ranks if join(p) == join(q)}}"
+)
 
 
 @each(
@@ -707,19 +761,79 @@ def test_the_vectors_hold_under_another_maths_library(seed):
         ("train_unigram", "-loss(piece, scores)", "-max(0, loss(piece, scores))"),
         ("train_unigram", "scores[heir]) + p", "scores[heir]) + p * heirs.count(heir)"),
         ("train_unigram", "-(count - 1) * length", "-count * length"),
+        # A pair, a rank or a place is kept as text.
+        *(
+            (name, "], pair))", f"], pair)); best = tuple({glue!r}.join(best).split({glue!r}, 1))")
+            for name, glue in product(["train_bpe", "train_wordpiece"], " ,|")
+        ),
+        ("train_bpe", "-pairs[pair], pair", '-pairs[pair], " ".join(pair)'),
+        ("train_wordpiece", "-scores[pair], pair", '-scores[pair], " ".join(pair)'),
+        *(
+            ("segment_bpe", "    ranked = [(ranks[", f"    {GLUED.format(glue)}; ranked = [(ranks[")
+            for glue in ["", " ", ",", "|"]
+        ),
+        ("segment_bpe", "sorted(ranked)]", "sorted(ranked, key=lambda r: (r[0], str(r[1])))]"),
+        ("segment_bpe", "sorted(ranked)]", "sorted(ranked, key=lambda r: (str(r[0]), r[1]))]"),
+        # A rule is applied too widely, or too narrowly.
+        ("decode_ids", "id: piece.removeprefix(prefix)", 'id: piece.replace(prefix, "", 1)'),
+        ("encode_text", "in piece.removeprefix(prefix)", 'in piece.replace(prefix, "", 1)'),
+        (
+            "decode_ids",
+            "data[vocab[piece]]",
+            "data[vocab.get(prefix + piece)] = data[vocab[piece]]",
+        ),
+        ("train_unigram", "not is_reserved(piece):", 'piece != "<unk>":'),
+        (
+            "train_unigram",
+            "not is_reserved(piece):",
+            'not is_reserved(piece) and " " not in piece:',
+        ),
+        ("train_wordpiece", 'BYTE_NAME = "', 'BYTE_NAME = "(?i)'),
+        ("segment_wordpiece", "else len(word)  #", "else min(len(word), start + 16)  #"),
+        ("encode_text", "for word in split_words(text):", "for word in [text]:"),
+        ("encode_text", "in split_words(text):", "in split_words(text.strip()):"),
+        ("split_words", 'category == "Z"', r'category == "Z" and char != "\u2029"'),
+        *(
+            ("split_words", "category(char)[0]", f'category(char).replace("{kind}", "P")[0]')
+            for kind in "Lm Lo Lt Mc Me Mn Nl No Zl Zp".split()
+        ),
+        ("split_words", 'category in "LMN" else', 'category in "LMN" else "L" if char == "_" else'),
+        # The draws are taken otherwise.
+        ("sample_unigram", "(word, find_edges(word, scores), ", "(word, by_end(word, scores), "),
+        ("sample_unigram", "    return random_path", "    word = units(word); return random_path"),
+        ("sample_bpe", "list(word)\n    while True", "list(units(word))\n    while True"),
+        ("sample_bpe", "if rng.random() >=", "if not dropout or rng.random() >="),
+        # JavaScript: UTF-16, localeCompare, a 0 that is false, and objects as maps.
+        ("train_bpe", "-pairs[pair], pair", "-pairs[pair], pair[0], utf16(pair[1])"),
+        ("train_wordpiece", "-scores[pair], pair", "-scores[pair], pair[0], utf16(pair[1])"),
+        ("train_unigram", "-(count - 1) * length", "-(count - 1) * len(units(piece))"),
+        ("train_bpe", "-pairs[pair], pair", "-pairs[pair], pair[0].lower(), pair"),
+        ("train_unigram", "scores), piece)", "scores), piece.lower())"),
+        ("sample_unigram", "if word[start:end] in scores:", "if scores.get(word[start:end]):"),
+        ("build_vocab", "*BYTE_PIECES, *pieces]", "*BYTE_PIECES, *sorted(pieces, key=no_number)]"),
+        ("segment_wordpiece", "not in pieces:", 'not in [*pieces, "valueOf"]:'),
+        # C and Go: bytes, integers, and strings that end at NUL.
+        ("train_unigram", "not is_reserved(piece):", "not is_reserved(piece) and fits(piece):"),
+        ("train_bpe", "-pairs[pair], pair", "-pairs[pair], list(map(signed_bytes, pair))"),
+        ("train_wordpiece", "both * total /", "both * total % 2**32 /"),
+        ("train_wordpiece", "return both / (left * right)", "return both // (left * right)"),
+        ("segment_unigram", "score > best[end]", "score > best[end] + 1e-9"),
+        ("split_words", "for char in text)", r'for char in text.split("\0")[0])'),
+        ("decode_ids", "bytes([byte])", r'bytes([byte]).strip(b"\0")'),
+        ("decode_ids", "in ids).decode(", r'in ids).replace(b"\xc0\x80", b"\0").decode('),
     ],
 )
 def test_the_vectors_catch_what_a_port_gets_wrong(name, right, wrong):
     port = executed(PART_ONE.replace(right, wrong))
-    port["utf16"] = lambda text: text.encode("utf-16-be")
+    port.update(HABITS)
     assert name in failures(port)
 
 
 # Part I as a whole, and its demo ------------------------------------------------------------------
 
 
-def test_part_one_is_under_840_lines_of_plain_functions():
-    assert PART_ONE.count("\n") < 840 and not re.search(r"^class |\b_[a-zA-Z]", PART_ONE, re.M)
+def test_part_one_is_under_850_lines_of_plain_functions():
+    assert PART_ONE.count("\n") < 850 and not re.search(r"^class |\b_[a-zA-Z]", PART_ONE, re.M)
 
 
 def test_docstring_examples_hold():
@@ -793,11 +907,12 @@ def test_the_demo_spells_with_the_pieces_that_it_says_were_learned(capsys):
 def test_the_demo_gives_a_baseline_and_shows_pieces_then_letters_then_bytes(capsys):
     rows = printed(tr.demo_corpus, capsys)
     assert "vocabulary the passage, of 1755 characters" in rows and "BPE 729 ids 979 tokens" in rows
-    assert rows[-4:] == [
-        "The water 9 3 The| wa|ter",
-        "Wasser 6 5 W|a|s|s|er",
-        "вода 4 4 в|о|д|а",
-        "νερό 4 8 <0xCE>|<0xBD>|<0xCE>|<0xB5>|<0xCF>|<0x81>|<0xCF>|<0x8C>",
+    assert rows[-5:] == [
+        "' the' 4 1 the",
+        "'water' 5 3 w|at|er",
+        "'Wasser' 6 5 W|a|s|s|er",
+        "'вода' 4 4 в|о|д|а",
+        "'νερό' 4 8 <0xCE>|<0xBD>|<0xCE>|<0xB5>|<0xCF>|<0x81>|<0xCF>|<0x8C>",
     ]
 
 
@@ -812,14 +927,13 @@ def beside(tmp_path, monkeypatch):
     "corpus, reason",
     [
         (None, "No such file or directory"),
-        (b"", "it needs 1,000 words of up to 20 characters, and has 0"),
-        (b"a" * 20_000, "it needs 1,000 words of up to 20 characters, and has 0"),
-        (b" word" * 500, "it needs 1,000 words of up to 20 characters, and has 500"),
+        (b"", "it must start with 1,000 words of up to 20 characters, not 0"),
+        (b"a" * 23_000 + b" a" * 1000, "it must start with 1,000 words of .*, not 0"),
+        (b" word" * 500, "it must start with 1,000 words of up to 20 characters, not 500"),
         (" café".encode("latin-1") * 2000, "it is not UTF-8 text"),
         ((" word" * 2000).encode("utf-16"), "it is not UTF-8 text"),
-        ((" word" * 2000).encode("utf-16-le"), "it is not UTF-8 text"),
     ],
-    ids=["none", "empty", "one word", "short", "Latin-1", "UTF-16", "UTF-16 with no mark"],
+    ids=["none", "empty", "one word", "short", "Latin-1", "UTF-16"],
 )
 def test_the_demo_says_why_it_passes_over_a_corpus(beside, capsys, corpus, reason):
     if corpus is not None:
@@ -835,27 +949,27 @@ def test_the_demo_reads_the_same_words_however_its_corpus_was_saved(beside, mark
     assert tr.demo_words() == ("corpus.txt", tr.first_words(ROOT / "corpus.txt"))
 
 
-@each("data", [" 水".encode() * 2000 + b" \xe6\xb0", b"a " + " 水".encode() * 10**6], ids=len)
-def test_a_character_that_is_cut_where_the_demo_stops_reading_is_no_error(beside, data):
-    beside.write_bytes(data)
-    source, words = tr.demo_words()
-    assert source == "corpus.txt" and set("".join(words)) <= set("a 水")
+@each("word, count", [(" a", 34_000), (" 水", 30_000)])
+def test_a_bad_byte_far_past_what_the_demo_reads_is_no_error(beside, word, count):
+    beside.write_bytes(word.encode() * count + b"\xff")
+    assert tr.demo_words() == ("corpus.txt", [word] * 11_500)
 
 
 @each(
-    "corpus, word",
+    "corpus, rare, common",
     [
-        (" ------- вода корабль" * 400, " корабль"),
-        ("a" * 9000 + " ab" * 4000, " ab"),
-        (" 12" * 1000, " 12"),
+        (" ------- вода корабль вода" * 400, " корабль", " вода"),
+        ("a" * 9000 + " ab" * 4000, " ab", " ab"),
+        (" 12" * 1000, " 12", " 12"),
     ],
     ids=["letters first", "one long word", "no letters"],
 )
-def test_the_demo_samples_a_word_of_anybodys_corpus(beside, capsys, corpus, word):
+def test_the_demo_spells_words_of_anybodys_corpus(beside, capsys, corpus, rare, common):
     beside.write_text(corpus, "utf-8")
     rows = printed(tr.demo_corpus, capsys)
-    assert rows[1].startswith("4. Each learns 100 pieces from corpus.txt")
-    assert f"5. Two of those spell {word!r} at random, 100 times each." in rows
+    assert rows[1].startswith("4. Each learns up to 100 pieces from corpus.txt")
+    assert f"5. Two of those spell {rare!r} at random, 100 times each." in rows
+    assert rows[-5] == f"{common!r} {len(common)} 1{common}"
 
 
 def run_with_no_file(way, folder, *arguments):
@@ -870,12 +984,14 @@ def run_with_no_file(way, folder, *arguments):
             stdin=MODULE.read_bytes(),
             cwd=folder,
         )
+    if way == "compiled":
+        return run(*arguments, script=py_compile.compile(MODULE, folder / "app.pyc"))
     with zipfile.ZipFile(folder / "app.zip", "w") as archive:
         archive.write(MODULE, "__main__.py")
     return run(*arguments, script=folder / "app.zip")
 
 
-@each("way", ["piped", "exec", "zipped"])
+@each("way", ["piped", "exec", "compiled", "zipped"])
 def test_with_no_text_the_demo_does_the_toy_steps_and_says_what_is_missing(tmp_path, way):
     result = run_with_no_file(way, tmp_path)
     assert (result.returncode, result.stderr) == (0, b"")
@@ -898,7 +1014,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from functools import cache
-from itertools import chain, permutations, product
+from itertools import chain, permutations
 
 ALGORITHMS = ["bpe", "wordpiece", "unigram"]
 PLAIN = {"split": "whitespace", "byte_fallback": False}
@@ -3475,7 +3591,7 @@ def test_explain_without_a_model_trains_three_on_the_demos_corpus():
     assert "pieces: The ␣slow est" in output and "trained on corpus.txt" in output
 
 
-@each("way", ["piped", "zipped"])
+@each("way", ["piped", "compiled", "zipped"])
 def test_explain_with_no_text_to_train_on_asks_for_a_model(tmp_path, way):
     result = run_with_no_file(way, tmp_path, "explain", "a")
     assert result.returncode == 1

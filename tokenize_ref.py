@@ -46,7 +46,6 @@ Part III is its command line. Only the names in `__all__` are promised.
 
 # Part I. The specification ========================================================================
 
-import codecs
 import io
 import math
 import re
@@ -61,7 +60,7 @@ from random import Random
 
 __all__ = ["split_words", "train_bpe", "segment_bpe", "sample_bpe", "train_wordpiece"]
 __all__ += ["segment_wordpiece", "train_unigram", "segment_unigram", "sample_unigram"]
-__all__ += ["build_vocab", "encode_text", "decode_ids"]
+__all__ += ["build_vocab", "encode_text", "decode_ids", "kind_of"]
 
 # 1. Words -----------------------------------------------------------------------------------------
 # Text is first cut into *words*, and no piece crosses from one word to the next. That keeps "dog."
@@ -211,8 +210,9 @@ def sample_bpe(word: str, ranks: Mapping[Pair, int], dropout: float, rng: Random
 #
 # Imagine drawing symbols at random, each with its share of the corpus as its probability. The
 # chance of drawing exactly the corpus is a product, with one factor for each draw. That is its
-# *likelihood*, and it measures how well the symbols fit the text. A merge puts one factor in the
-# place of two. WordPiece looks for the merge that raises the likelihood most.
+# *likelihood*, and it measures how well the symbols fit the text. A merge replaces two factors
+# with one. The likelihood rises if the new factor is larger than the product of the old two.
+# WordPiece looks for the merge that raises it most.
 #
 # The toy corpus has 79 characters. The pairs ##s ##t and ##e ##s both occur 9 times, so BPE would
 # see a tie. But ##s and ##t never occur apart, while ##e occurs 17 times, often with no ##s:
@@ -439,8 +439,9 @@ def maximize(counts: Mapping[str, float]) -> dict[str, float]:
 #   with low, a use has the probability      20/100            = 0.2
 #   without it, a use has the probability    25/120 * 30/120   = 0.0521
 #
-# So each use becomes 3.84 times less probable. That happens to 20 of the 100 tokens, so the *loss*
-# of pruning low is 20/100 * log(3.84) = 0.27. The pieces of least loss are pruned first.
+# So each of the 20 uses becomes 3.84 times less probable, which costs 20 * log(3.84). The code has
+# only probabilities, so it takes 20/100 in place of the count 20. That gives the *loss* of pruning
+# low: 20/100 * log(3.84) = 0.27. The pieces of least loss are pruned first.
 
 LONGEST_SEED = 16  # longer pieces are seldom used again
 SEEDS_PER_PIECE = 5  # enough to leave pruning a choice, and each costs time
@@ -509,15 +510,15 @@ def pieces_to_prune(scores: Mapping[str, float], size: int) -> list[str]:
 def loss(piece: str, scores: Mapping[str, float]) -> float:
     """Return the loss of pruning `piece`, as we found it for low above, but from probabilities.
 
-    The piece has the probability p. Its next best spelling has k pieces, its *heirs*. Without the
-    piece, the number of tokens grows by the factor 1 + (k - 1) * p, which was 1.2 for low. Each
-    heir gets the piece's uses. So add p to the heir's probability, divide by that factor, and call
-    the result q. For lo it was (0.05 + 0.2) / 1.2. The loss is p * log(p / the product of the q's).
+    The pieces of its next best spelling are its *heirs*, such as lo and w. Call the piece's
+    probability p, and an heir's new probability q. For lo, q was 25/120, or (5 + 20) / 120. With
+    probabilities in place of counts, that is (0.05 + 0.2) / 1.2.
     """
     shorter = [edge for edge in find_edges(piece, scores) if edge[:2] != (0, len(piece))]
     heirs = best_path(piece, shorter)
     p = math.exp(scores[piece])
-    q = [(math.exp(scores[heir]) + p) / (1 + (len(heirs) - 1) * p) for heir in heirs]
+    growth = 1 + (len(heirs) - 1) * p  # of the number of tokens: 1.2, as 100 became 120
+    q = [(math.exp(scores[heir]) + p) / growth for heir in heirs]
     return p * (math.log(p) - math.fsum(map(math.log, q)))
 
 
@@ -542,8 +543,8 @@ def random_path(
 ) -> list[str]:
     """Add up the paths as `forward` does in `expect`, and let chance pick each point's last edge.
 
-    Say that three edges reach a point, and that their paths weigh 3, 1 and 4. We pick the first.
-    Then we switch to the second with the probability 1/4, its share of the weight so far. Then we
+    Say that three edges reach a point, and that their paths weigh 3, 1 and 4. We keep the first for
+    now. We switch to the second with the probability 1/4, its share of the weight so far. Then we
     switch to the third with the probability 4/8. So their chances end as 3/8, 1/8 and 4/8.
     """
     total = [0.0] + [-math.inf] * len(word)  # the log of the weight of all paths to each point
@@ -633,7 +634,7 @@ def may_merge(left: str, right: str, prefix: str, names: Container[str] = ("<unk
 # 6. The demo --------------------------------------------------------------------------------------
 
 TOY = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
-THIS_FILE = Path(globals().get("__file__", ""))  # no real file, if it is piped to Python or zipped
+THIS_FILE = Path(globals().get("__file__", ""))
 Trained = tuple[Callable[[str], list[str]], dict[str, int], str]  # segment, vocab, prefix
 
 
@@ -679,14 +680,11 @@ def demo_toy() -> None:
 
 def first_words(path: Path) -> list[str]:
     """Return the words at the start of a file, or raise an error that says why they will not do."""
-    with path.open("rb") as file:  # this decoder leaves out a last character that is cut in two
-        text = codecs.getincrementaldecoder("utf-8-sig")().decode(file.read(100_000))
-    if "\0" in text:  # as in UTF-16, whose bytes can pass for UTF-8
-        raise UnicodeError
-    text = re.sub("\r\n?", "\n", text)[:23_000]
+    with path.open(encoding="utf-8-sig") as file:
+        text = file.read(23_000)
     words = [word for word in split_words(text) if len(word) <= 20]  # long ones are slow
     if len(words) < 1000:
-        raise ValueError(f"it needs 1,000 words of up to 20 characters, and has {len(words)}")
+        raise ValueError(f"it must start with 1,000 words of up to 20 characters, not {len(words)}")
     return words
 
 
@@ -700,7 +698,7 @@ def demo_words() -> tuple[str, list[str]]:
         print("Passing over corpus.txt: it is not UTF-8 text.")
     except ValueError as error:
         print(f"Passing over corpus.txt: {error}.")
-    if THIS_FILE.is_file():
+    with suppress(OSError, ValueError):  # this file may be compiled, zipped or piped
         return "this file", first_words(THIS_FILE)
     return "", []
 
@@ -713,9 +711,9 @@ def demo_corpus() -> None:
         return
     counts = Counter(words[:-400])
     passage = "".join(words[-400:])
-    print(f"4. Each learns 100 pieces from {source}, and spells a passage that was held back.")
-    print("Fewer tokens cost a model less. Of these three, only BPE aims at that directly.")
-    print("The ids include all the corpus's characters. WordPiece has some twice, as a and ##a.\n")
+    print(f"4. Each learns up to 100 pieces from {source}, and spells a passage that is held back.")
+    print("Fewer tokens cost a model less. Which of the three needs fewest depends on the text.")
+    print("Each character that was seen has an id too. WordPiece may give it two, as a and ##a.\n")
     merges = train_bpe(counts, 100)
     scores = train_unigram(counts, 100)
     trained = put_together(counts, merges, train_wordpiece(counts, 100), scores)
@@ -736,13 +734,14 @@ def demo_corpus() -> None:
         for spelling, count in samples.most_common(3):
             print(f"{name:20}{count:5}  {spelling!r}")
 
-    print("\n6. That BPE spells four languages. The language of its corpus gets long pieces.")
-    print("Others go letter by letter, and a letter that the corpus lacks goes as bytes.\n")
+    print("\n6. That BPE spells a word from its corpus, and then water in four languages.")
+    print("Only text that it has seen gets long pieces. A letter that is new goes as bytes.\n")
     segment, vocab, _ = trained["BPE"]
+    common = max(lettered, key=lambda word: counts[word] * len(word))
     print("text       characters  tokens  pieces")
-    for text in "The water", "Wasser", "вода", "νερό":
+    for text in common, "water", "Wasser", "вода", "νερό":
         pieces = [list(vocab)[id] for id in encode_text(text, segment, vocab)]
-        print(f"{text:11}{len(text):10}{len(pieces):8}  {'|'.join(pieces)}")
+        print(f"{text!r:11}{len(text):10}{len(pieces):8}  {'|'.join(pieces)}")
 
 
 if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
@@ -784,7 +783,9 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 # Training. No threshold applies: a pair or a seed may have been seen once, and may score 0 or less.
 # Reserved seeds go before the limit is applied. A BYTE_NAME is all that Hugging Face decodes as a
 # byte, even <0x+A>. <unk> is reserved, but ##<unk> is not. Merging cannot make a piece twice.
-# A loss can be below 0. An heir that stands twice in a spelling gains p only once, but has two q's.
+# With k heirs, q is (the heir's probability + p) / (1 + (k - 1) * p), and the loss is
+# p * log(p / the product of the q's). It can be below 0. An heir that stands twice in a spelling
+# gains p only once, but has two q's.
 #
 # Draws. A draw is `rng.random()`. A step of dropout draws for each place in turn, skips it if the
 # draw is below `dropout`, and stops drawing at the first that it keeps. In `random_path` each edge
@@ -849,6 +850,7 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 
 # ruff: noqa: E402, F811 (each Part has its own imports)
 import binascii
+import codecs
 import hashlib
 import heapq
 import json
@@ -5584,7 +5586,7 @@ def _demo() -> None:
     print("\n7. The library adds other ways. Notice that Treebank's rule drops spaces, as does the")
     print("classic BPE, whose </w> ends each word, and that <unk> loses what bytes keep.\n")
     print(_table(rows, 2))
-    print("\nTo see the three algorithms at work on a text of your own:")
+    print("\nThe command explain shows each step of cutting a text of your own. For example:")
     name = THIS_FILE.name if THIS_FILE.is_file() else "tokenize_ref.py"
     print(f'  python {name} explain "The slowest"')
 
