@@ -723,7 +723,13 @@ def demo_corpus() -> None:
         print(f"{name:11}{len(vocab):6} ids{len(ids):7} tokens")
 
     lettered = [word for word in counts if kind_of(word[-1]) in "LM"] or list(counts)
-    word = min(lettered, key=lambda word: (abs(len(word) - 8), counts[word]))  # long, and rare
+    rare = min(lettered, key=lambda word: (abs(len(word) - 8), counts[word]))  # and fairly long
+    common = max(lettered, key=lambda word: counts[word] * len(word))
+    demo_samples(rare, merges, scores)
+    demo_languages(common, trained["BPE"])
+
+
+def demo_samples(word: str, merges: list[Pair], scores: dict[str, float]) -> None:
     print(f"\n5. Two of those spell {word!r} at random, 100 times each.\n")
     rng = Random(0)
     ranks = {pair: rank for rank, pair in enumerate(merges)}
@@ -734,12 +740,13 @@ def demo_corpus() -> None:
         for spelling, count in samples.most_common(3):
             print(f"{name:20}{count:5}  {spelling!r}")
 
+
+def demo_languages(word: str, bpe: Trained) -> None:
     print("\n6. That BPE spells a word from its corpus, and then water in four languages.")
     print("Only text that it has seen gets long pieces. A letter that is new goes as bytes.\n")
-    segment, vocab, _ = trained["BPE"]
-    common = max(lettered, key=lambda word: counts[word] * len(word))
+    segment, vocab, _ = bpe
     print("text       characters  tokens  pieces")
-    for text in common, "water", "Wasser", "вода", "νερό":
+    for text in word, "water", "Wasser", "вода", "νερό":
         pieces = [list(vocab)[id] for id in encode_text(text, segment, vocab)]
         print(f"{text!r:11}{len(text):10}{len(pieces):8}  {'|'.join(pieces)}")
 
@@ -991,7 +998,8 @@ class Tokenizer:
 
     @property
     def vocab(self) -> Mapping[str, int]:
-        """A read-only mapping of every piece to its id."""
+        """A read-only mapping of every piece to its id. A file may skip ids, as cl100k_base does,
+        so an embedding table needs max(tok.vocab.values()) + 1 rows."""
         return MappingProxyType(self._pipeline.vocabulary.ids)
 
     def encode(
@@ -1009,9 +1017,9 @@ class Tokenizer:
 
         `add_special_tokens` applies the template. `allow_special` lets the text spell special
         tokens: all of them (True or "all"), or those in a collection. Otherwise "</s>" is four
-        ordinary characters. `max_length` cuts the text's tokens from the end, and keeps the
-        template's. `dropout` (BPE) and `alpha` (Unigram) spell each word at random, drawing from
-        `rng`: see `sample_bpe` and `sample_unigram`.
+        ordinary characters. `max_length` cuts the text's tokens from the end, even inside a
+        character, and keeps the template's. `dropout` (BPE) and `alpha` (Unigram) spell each word
+        at random, drawing from `rng`: see `sample_bpe` and `sample_unigram`.
 
         A token that a file adds but does not call special, as Phi-3's "</s>", is always found.
         """
@@ -1256,6 +1264,9 @@ def train(
     read once; or a mapping of words to counts. Counts are neither normalized nor split, so make
     them with the same `split` and `normalize`. If the corpus is too small to fill the vocabulary,
     the result is smaller and there is a warning.
+
+    Pass whole texts. No word crosses two strings, so from an open file, which is read as lines, a
+    blank line or a line end with its indent is never learned. Source code then costs more tokens.
 
         merges          BPE and WordPiece: this many merges, in place of `vocab_size`
         split           how text is cut into words: see `pre_tokenize`
@@ -2216,8 +2227,8 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
 
         tokenizer.json   version 1.0 or 2.0; or the folder that has it
         .model           SentencePiece's Unigram or BPE. Its control pieces are special tokens, and
-                         its user-defined ones, such as Gemma's <start_of_turn>, always match. Its
-                         unknown token decodes as " ⁇ ", and it has no template
+                         its user-defined ones, such as Gemma's <start_of_turn>, always match. It
+                         has no template. The unknown token decodes as unk_surface, usually " ⁇ "
         vocab.txt        BERT's, with its tokenizer_config.json beside it; or their folder
         .tiktoken        cl100k_base or o200k_base
 
@@ -2365,7 +2376,8 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
     - They take the text "<unk>" or "<0x41>" for that piece, if the split rule leaves it in one
       word. This happens in WordPiece and Unigram, and in a BPE that is saved with ignore_merges,
       as a .model like Mistral's is for the sake of its user-defined pieces.
-    - They miss a rule of SentencePiece's normalization that spans several letters, as ae to ä does.
+    - Under SentencePiece's normalization, Hugging Face loses some combining marks, reads CRLF as
+      one character, and misses a rule that spans several letters, as ae to ä does.
     """
     _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
     _require(isinstance(path, str | os.PathLike), "save needs a path")
@@ -2382,7 +2394,8 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
 
 _IGNORED_ELSEWHERE = {
     "byte_fallback": "tokenizer.json has no byte fallback for WordPiece or with end_of_word: other "
-    "libraries will give other ids for any word that needs a byte piece",
+    "libraries will give other ids for any word that needs a byte piece. To fit them, train with "
+    'byte_fallback=False, and a WordPiece with split="bert" too',
     "rare": "other libraries ignore restrict: they will give other ids for any word in which it "
     "splits one of the rare pieces",
     "ties": "other libraries ignore ties between scores: they can give other ids for any word in "

@@ -194,24 +194,26 @@ def release(version=LAST_RELEASE):
 
 
 @cache
-def tokenizers_1():
-    """Return the interpreter of an environment that holds `tokenizers` 1.0.1."""
-    python = Path(SCRATCH.name, "env", "bin", "python")
+def python_with(*requirements):
+    """Return the interpreter of a new environment, for a peer that cannot share ours."""
+    python = Path(tempfile.mkdtemp(dir=SCRATCH.name), "bin", "python")
     subprocess.run([sys.executable, "-m", "venv", python.parent.parent], check=True)
-    install = [python, "-m", "pip", "install", "-q", "--no-deps", "tokenizers==1.0.1"]
-    subprocess.run(install, check=True, capture_output=True)
+    subprocess.run([python, "-m", "pip", "install", *requirements], check=True, capture_output=True)
     return python
 
 
+tokenizers_1 = partial(python_with, "--no-deps", "tokenizers==1.0.1")
+
+
 @cache
-def gemma_model():
-    """Return the path of Gemma 4's own .model, which Google ships in its wheel of MaxText."""
+def gemma_model(name="tokenizer_gemma4.model"):
+    """Return the path of one of Gemma's own files, which Google ships in its wheel of MaxText."""
     download = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:"]
     download += ["--python-version", "3.12", "--dest", SCRATCH.name, "maxtext==0.2.7"]
     subprocess.run(download, check=True, capture_output=True)
     [wheel] = Path(SCRATCH.name).glob("maxtext-*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        return archive.extract("maxtext/assets/tokenizers/tokenizer_gemma4.model", SCRATCH.name)
+        return archive.extract(f"maxtext/assets/tokenizers/{name}", SCRATCH.name)
 
 
 def load_tiktoken(name):
@@ -258,12 +260,26 @@ def against_hf(tok, peer, inputs, allow_special=False):
             yield text, ours, (theirs, peer.decode(theirs, skip_special_tokens=template))
 
 
-def sentencepiece_normalizer(table):
-    spec = dict.fromkeys(
-        ["add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces"], False
-    )
-    model = ModelProto(normalizer_spec={"precompiled_charsmap": base64.b64decode(table), **spec})
-    return sentencepiece.SentencePieceNormalizer(model_proto=model.SerializeToString()).normalize
+def table_readers(peer):
+    """Return SentencePiece's and Hugging Face's normalizer for a Precompiled table, if any."""
+    found = re.search('"precompiled_charsmap": ?"(.*?)"', peer.to_str())
+    if not found:
+        return None, None
+    table = base64.b64decode(found[1])
+    spec = NO_SPACE_RULES | {"precompiled_charsmap": table, "escape_whitespaces": False}
+    model = ModelProto(normalizer_spec=spec).SerializeToString()
+    makers = sentencepiece.SentencePieceNormalizer(model_proto=model).normalize
+    return makers, hf.normalizers.Precompiled(table).normalize_str
+
+
+def normalized_alike(path, inputs):
+    """Leave out the texts for which Hugging Face reads a Precompiled table unlike its makers."""
+    peer = hf.Tokenizer.from_file(path)
+    makers, theirs = table_readers(peer)
+    if not makers:
+        return inputs
+    added = "|".join(re.escape(token.content) for token in peer.get_added_tokens_decoder().values())
+    return [t for t in inputs if all(makers(s) == theirs(s) for s in [t, *re.split(added, t)])]
 
 
 def published():
@@ -271,24 +287,13 @@ def published():
         tok, peer = tr.load(path_of(name)), hf.Tokenizer.from_file(path_of(name))
         added = [token.content for token in peer.get_added_tokens_decoder().values()]
         inputs, special = texts(), random_texts(1000, added[:3] + added[-3:], seed=1)
-        normalizer = json.loads(peer.to_str())["normalizer"] or {}
-        if table := normalizer.get("precompiled_charsmap"):
-            normalize = sentencepiece_normalizer(table)
-            between = partial(re.split, "|".join(map(re.escape, added)))
-            agreed = {
-                text
-                for text in inputs + special
-                if all(
-                    normalize(chunk) == peer.normalizer.normalize_str(chunk)
-                    for chunk in between(text)
-                )
-            }
+        if normalize := table_readers(peer)[0]:
+            inputs, special = (normalized_alike(path_of(name), each) for each in (inputs, special))
             bare = hf.Tokenizer.from_file(path_of(name))
             bare.normalizer = None
-            others = [text for text in inputs if text not in agreed]
+            others = set(texts()).difference(inputs)
             cases = ((t, tok.encode(t), bare.encode(normalize(t)).ids) for t in others)
             yield f"{name}: where SentencePiece normalizes otherwise", cases
-            inputs, special = ([t for t in group if t in agreed] for group in (inputs, special))
         yield f"{name}: ids and text", against_hf(tok, peer, inputs)
         yield f"{name}: special tokens", against_hf(tok, peer, special, allow_special=True)
         if name == "roberta":
@@ -437,12 +442,13 @@ def random_pipelines():
 
 
 def components():
-    def cases():
-        for number, (path, inputs) in enumerate(random_pipelines()):
-            for text, *results in against_hf(tr.load(path), hf.Tokenizer.from_file(path), inputs):
-                yield (number, text), *results
-
-    yield "random pipelines", cases()
+    cases = []
+    for number, (path, inputs) in enumerate(random_pipelines()):
+        tok = tr.load(path)
+        found = [*against_hf(tok, hf.Tokenizer.from_file(path), inputs)]
+        found += against_release(tok, release().load(path), inputs)
+        cases += [((number, text), *results) for text, *results in found]
+    yield f"random pipelines, against tokenizers and {LAST_RELEASE}", cases
 
 
 IN_TOKENIZERS_1 = """
@@ -480,17 +486,6 @@ def once_saved(tok, inputs):
         yield text, (ids,) * 3, theirs
         theirs = again.decode(ids, skip_special_tokens=True), peer.decode(ids), newer_text
         yield text, (tok.decode(ids, skip_special_tokens=True),) * 3, theirs
-
-
-def normalized_alike(path, inputs):
-    """Leave out the texts for which Hugging Face reads a Precompiled table unlike its makers."""
-    peer = hf.Tokenizer.from_file(path)
-    table = re.search('"precompiled_charsmap": ?"(.*?)"', peer.to_str())
-    if not table:
-        return inputs
-    theirs = hf.normalizers.Precompiled(base64.b64decode(table[1])).normalize_str
-    normalize = sentencepiece_normalizer(table[1])
-    return [text for text in inputs if normalize(text) == theirs(text)]
 
 
 def version_2():
@@ -601,11 +596,7 @@ def sentencepiece_models():
         {"user_defined_symbols": USER_DEFINED, "control_symbols": ["<c>"], "pad_id": 3},
         {"add_dummy_prefix": False, "normalization_rule_name": "nmt_nfkc_cf", "unk_surface": "?"},
         {"remove_extra_whitespaces": False, "allow_whitespace_only_pieces": True},
-        {
-            "split_by_whitespace": False,
-            "add_dummy_prefix": False,
-            "remove_extra_whitespaces": False,
-        },
+        {"split_by_whitespace": False, **NO_SPACE_RULES},
     ]
     text = CORPUS + source_code()[:50_000]
     for algorithm in "unigram", "bpe":
@@ -617,8 +608,8 @@ def sentencepiece_models():
 
 
 USER_DEFINED = ["<sep>", "<sep>x", "ing", "①", "\n", "▁▁", "[REF]"]
-LIKE_GEMMA = {"add_dummy_prefix": False, "remove_extra_whitespaces": False}
-LIKE_GEMMA |= {"normalization_rule_name": "identity", "byte_fallback": True}
+NO_SPACE_RULES = {"add_dummy_prefix": False, "remove_extra_whitespaces": False}
+LIKE_GEMMA = NO_SPACE_RULES | {"normalization_rule_name": "identity", "byte_fallback": True}
 
 
 def sentencepiece_files():
@@ -798,13 +789,11 @@ def known_answers():
     framed = tr.Tokenizer(tr.BPE([]), special_tokens=["[CLS]", "[SEP]"], template="[CLS] $A [SEP]")
     paired = hf.Tokenizer.from_file(saved(framed))
     puzzle = bert.tokenize("My first tokenizer puzzle", add_special_tokens=False)
+    joined = pieces(bert, "Myfirsttokenizerpuzzle")
     rows = [
         (gpt2.encode("Let's understand tokens"), [5756, 338, 1833, 16326]),
         (len(gpt2.encode("    ")), 4),
-        (
-            pieces(bert, "Myfirsttokenizerpuzzle"),
-            "My ##fi ##rst ##tok ##eni ##zer ##pu ##zzle".split(),
-        ),
+        (joined, "My ##fi ##rst ##tok ##eni ##zer ##pu ##zzle".split()),
         ([token.piece for token in puzzle], ["My", "first", "token", "##izer", "puzzle"]),
         ([token[2:] for token in puzzle], [(0, 2), (3, 8), (9, 14), (14, 18), (19, 25)]),
         (pieces(t5, "410 411 490"), ["▁", "410", "▁4", "11", "▁4", "90"]),
@@ -887,10 +876,7 @@ def scripts():
     rule = ["words", "script"]
     files = sorted(data().glob("udhr/*.txt"))
     own = {file.stem: Counter(tr.count_words(read(file))) for file in files}
-    cases = (
-        (name, tr.count_words(list(words), split=rule), Counter(list(words)))
-        for name, words in own.items()
-    )
+    cases = ((n, tr.count_words(list(w), split=rule), Counter(list(w))) for n, w in own.items())
     yield "script: cuts no language's own words", cases
 
     def script(word):
@@ -906,10 +892,8 @@ def scripts():
     ]
     ours = tr.Split(*tr._RULES["script"])
     theirs = hf.pre_tokenizers.Split(hf.Regex(ours.pattern), ours.behavior)
-    for who, cut in (
-        ("ours", partial(tr.pre_tokenize, split=ours)),
-        ("tokenizers", theirs.pre_tokenize_str),
-    ):
+    cuts = {"ours": partial(tr.pre_tokenize, split=ours), "tokenizers": theirs.pre_tokenize_str}
+    for who, cut in cuts.items():
         cases = ((text, [word[0] for word in cut(text)], words) for text, words in joined)
         yield f"script: cuts between any two, in {who}", cases
 
@@ -979,6 +963,40 @@ def recipes():
             cases.append(("whole", "".join(chunks), text))
             cases += [(chunk, len(tok.encode(chunk)) <= 128, True) for chunk in chunks]
         yield f"README: chunks of 128 under {name}", cases
+
+
+def chat_recipe():
+    markers = {"tokenizer_gemma4.model": ("<|turn>", "<turn|>")}
+    markers["tokenizer.gemma3"] = markers["tokenizer.gemma"] = "<start_of_turn>", "<end_of_turn>"
+    for name, (start, end) in markers.items():
+        chat_ids = recipe("def chat_ids", path=gemma_model(name))["chat_ids"]
+        peer, cases = sentencepiece.SentencePieceProcessor(gemma_model(name)), []
+        for text in [*texts()[::3], "\n\nHi\n"]:
+            prompt = f"{start}user\n{text}{end}\n{start}model\n{text}{end}\n"
+            cases.append((text, chat_ids([("user", text), ("model", text)]), peer.encode(prompt)))
+        for text in random_texts(2000, [start, end, end[:4], end[4:], "<bos>"] * 9):
+            found = map(peer.id_to_piece, chat_ids([(text, text)]))
+            cases.append((text, [p for p in found if p in (start, end, "<bos>")], [start, end]))
+        yield f"README: chat_ids, with {name}", cases
+
+
+IN_TRANSFORMERS = """
+import json, sys, transformers
+path, options, texts = json.load(sys.stdin)
+tok = transformers.PreTrainedTokenizerFast(tokenizer_file=path, **options)
+json.dump(tok(texts).input_ids, sys.stdout)
+"""
+
+
+def transformers_recipe():
+    command = [python_with("transformers==5.27.1"), "-c", IN_TRANSFORMERS]
+    wordpiece = tr.train(CORPUS, "wordpiece", vocab_size=2000, split="bert", byte_fallback=False)
+    llama, bos = tr.load(mistral("tokenizer.model.v1")), {"bos_token": "<s>", "add_bos_token": True}
+    for name, tok, options, front in ("WordPiece", wordpiece, {}, []), (".model", llama, bos, [1]):
+        job = json.dumps([saved(tok), options, texts()[::9]])
+        theirs = json.loads(subprocess.check_output(command, input=job, text=True))
+        ours = [front + tok.encode(text) for text in texts()[::9]]
+        yield f"README: a {name} in transformers", zip(texts()[::9], ours, theirs, strict=True)
 
 
 def part_one_recipe():
@@ -1067,14 +1085,6 @@ def released_training():
     yield f"{LAST_RELEASE}: training", cases()
 
 
-def released_pipelines():
-    def cases():
-        for path, inputs in random_pipelines():
-            yield from against_release(tr.load(path), release().load(path), inputs)
-
-    yield f"{LAST_RELEASE}: random pipelines", cases()
-
-
 RELEASED_FILES = [*HUB, "falcon", "phi3", "gemma", "metaspace-first", *RANK_FILES]
 
 
@@ -1160,8 +1170,8 @@ USUAL = [published, released_files, released_training, saved_files, rank_files, 
 USUAL += [sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_answers]
 USUAL += [released_commands, extended_llama, tied_scores, like_baichuan]
 OTHERS = [all_saved_files, quality, random_version_2, real_gemma, extended, components, trained]
-OTHERS += [languages, recipes, released_pipelines, like_yi, bert_flags, subword_nmt, treebank]
-OTHERS += [scripts]
+OTHERS += [languages, recipes, like_yi, bert_flags, subword_nmt, treebank]
+OTHERS += [scripts, chat_recipe, transformers_recipe]
 
 
 def report(check):
