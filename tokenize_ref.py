@@ -782,14 +782,16 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 # Notes for porters --------------------------------------------------------------------------------
 # A learner can stop here. These are the details that only exact agreement needs.
 #
-# Input. It is not checked. An empty word has no pieces, and an empty corpus teaches none. A given
-# score may be above 0. A character is a code point, and strings sort by code point. L, M and N
-# are Unicode's general categories, as the running Python has them. U+200C and U+200D count as M.
-# Whitespace is category Z, U+0009 to U+000D, and U+0085, but not U+001C to U+001F.
+# Input. It is not checked. An empty word has no pieces, and an empty corpus teaches none. A word or
+# a given piece may be of any length, and a given score may be above 0. A character is a code point,
+# and strings sort by code point. L, M and N are Unicode's general categories, as the running Python
+# has them. U+200C and U+200D count as M, but U+200B is P. Whitespace is category Z, U+0009 to
+# U+000D, and U+0085, but not U+001C to U+001F.
 #
 # Training. No threshold applies: a pair or a seed may have been seen once, and may score 0 or less.
 # Reserved seeds go before the limit is applied. A BYTE_NAME is all that Hugging Face decodes as a
 # byte, even <0x+A>. <unk> is reserved, but ##<unk> is not. Merging cannot make a piece twice.
+# In WordPiece, no word's first piece starts with ##, so such a word is spelled from a lone #.
 # With k heirs, q is (the heir's probability + p) / (1 + (k - 1) * p), and the loss is
 # p * log(p / the product of the q's). It can be below 0. An heir that stands twice in a spelling
 # gains p only once, but has two q's.
@@ -797,18 +799,19 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 # Draws. A draw is `rng.random()`. A step of dropout draws for each place in turn, skips it if the
 # draw is below `dropout`, and stops drawing at the first that it keeps. In `random_path` each edge
 # takes one draw, in order, even if it has no rival, and is picked if that is below its chance.
+# `encode_text` spells each use of a word anew, so two uses can get two samples.
 #
 # Unknown characters. One gets its edge even if a longer piece covers it. It scores
 # floor(7 * worst) - 10, where worst is the least of -1 and all the scores. That is 10 below Part
 # II's byte pieces, which score less than any six known characters so that the text "<0x41>" is
 # spelled out. In a sample, its weight's log is alpha * score - 10,000.
 #
-# Floats. To keep ties exact, divide once: WordPiece's gain is (both * total) / (left * right).
-# `expect` takes the words in sorted order, and for `backward` the edges in reverse. `maximize`
-# takes log(max(count / total, LEAST_PROBABILITY)), and does not scale the others down to make room.
-# Its total is an exact sum, by `math.fsum`, as is the sum of the log q that `loss` takes from
-# log p. A plain sum can change what is learned. Pruning and the result use the rounded scores, and
-# EM goes on from the unrounded. A loss is never rounded.
+# Floats. To keep ties exact, divide once: WordPiece's gain is (both * total) / (left * right), and
+# its ratio is both / (left * right). `expect` takes the words in sorted order, and for `backward`
+# the edges in reverse. `maximize` takes log(max(count / total, LEAST_PROBABILITY)), and does not
+# scale the others down to make room. Its total is an exact sum, by `math.fsum`, as is the sum of
+# the log q that `loss` takes from log p. A plain sum can change what is learned. Pruning and the
+# result use the rounded scores, and EM goes on from the unrounded. A loss is never rounded.
 #
 # Another maths library may round a log otherwise, which can turn a near-tie. The test file's
 # vectors hold none, but elsewhere a port may learn other pieces. It must still give the same ids
