@@ -3494,9 +3494,7 @@ FILL_MEMORY = """
 import resource, tokenize_ref as tr
 def load(path):
     resource.setrlimit(resource.RLIMIT_AS, (2**27, 2**27))
-    chain = None
-    while True:
-        chain = chain, str(id(chain))
+    return [[str(n) * 9 for n in range(1000)] for _ in range(10**6)]
 tr.load = load
 exit(tr._main())
 """
