@@ -206,13 +206,18 @@ tokenizers_1 = partial(python_with, "--no-deps", "tokenizers==1.0.1")
 
 
 @cache
-def gemma_model(name="tokenizer_gemma4.model"):
-    """Return the path of one of Gemma's own files, which Google ships in its wheel of MaxText."""
+def maxtext_wheel():
     download = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:"]
     download += ["--python-version", "3.12", "--dest", SCRATCH.name, "maxtext==0.2.7"]
     subprocess.run(download, check=True, capture_output=True)
     [wheel] = Path(SCRATCH.name).glob("maxtext-*.whl")
-    with zipfile.ZipFile(wheel) as archive:
+    return wheel
+
+
+@cache
+def gemma_model(name="tokenizer_gemma4.model"):
+    """Return the path of one of Gemma's own files, which Google ships in its wheel of MaxText."""
+    with zipfile.ZipFile(maxtext_wheel()) as archive:
         return archive.extract(f"maxtext/assets/tokenizers/{name}", SCRATCH.name)
 
 
@@ -704,16 +709,15 @@ def like_yi():
 def like_baichuan():
     """Pieces that hold a character which has no piece: on the left, on the right, or both."""
     rng, text = random.Random(0), re.sub("[²\xa0]", "", CORPUS) + "，。" * 50
-    for number, options in enumerate(
-        [{}, LIKE_GEMMA, LIKE_GEMMA | {"user_defined_symbols": ["ed"]}]
-    ):
-        options = options | {"normalization_rule_name": "identity"}
+    odd = ["²，", "。\xa0", "²\xa0", "²²", "²e\xa0", "e\xa0", "▁²", "²the", "a²", "a²，", "²²²"]
+    parts = [*odd, *"²\xa0，。 aet", "the", "ed"]
+    settings = [{"normalization_rule_name": "identity"}, LIKE_GEMMA]
+    settings.append(LIKE_GEMMA | {"user_defined_symbols": ["ed"]})
+    for number, options in enumerate(settings):
         model = proto(train_sentencepiece(text, "bpe", vocab_size=900, **options))
-        odd = ["²，", "。\xa0", "²\xa0", "²²", "²e\xa0", "e\xa0", "▁²", "²the", "a²", "a²，", "²²²"]
         for piece in odd:
             model.pieces.add(piece=piece, score=-rng.uniform(0, 700))
         path = written(model)
-        parts = [*odd, *"²\xa0，。 aet", "the", "ed"]
         inputs = ["a" + "".join(rng.choices(parts, k=8)) for _ in range(2000)]
         title = f".model like Baichuan's, {number}"
         tok = yield from in_every_form(title, path, inputs + CORPUS.splitlines())
@@ -876,7 +880,10 @@ def scripts():
     rule = ["words", "script"]
     files = sorted(data().glob("udhr/*.txt"))
     own = {file.stem: Counter(tr.count_words(read(file))) for file in files}
-    cases = ((n, tr.count_words(list(w), split=rule), Counter(list(w))) for n, w in own.items())
+    cases = (
+        (name, tr.count_words(list(words), split=rule), Counter(list(words)))
+        for name, words in own.items()
+    )
     yield "script: cuts no language's own words", cases
 
     def script(word):
@@ -952,6 +959,7 @@ def recipe(word, **names):
 
 
 def recipes():
+    chunks_of = recipe("def chunks")["chunks"]
     emoji = "".join(
         random.Random(9).choices(["👨\u200d👩\u200d👧", "🇮🇳", "👍🏽", "😀", " "], k=3000)
     )
@@ -959,7 +967,7 @@ def recipes():
         tok = tr.load(path_of(name))
         cases = []
         for text in read("text/chinese.txt")[:30_000], emoji, read("udhr/eng.txt"):
-            chunks = list(recipe("def chunks")["chunks"](tok, text, 128))
+            chunks = list(chunks_of(tok, text, 128))
             cases.append(("whole", "".join(chunks), text))
             cases += [(chunk, len(tok.encode(chunk)) <= 128, True) for chunk in chunks]
         yield f"README: chunks of 128 under {name}", cases
