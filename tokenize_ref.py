@@ -517,7 +517,7 @@ def loss(piece: str, scores: Mapping[str, float]) -> float:
     shorter = [edge for edge in find_edges(piece, scores) if edge[:2] != (0, len(piece))]
     heirs = best_path(piece, shorter)
     p = math.exp(scores[piece])
-    growth = 1 + (len(heirs) - 1) * p  # of the number of tokens: 1.2, as 100 became 120
+    growth = 1 + (len(heirs) - 1) * p  # the tokens grow by this: 1.2, as 100 became 120
     q = [(math.exp(scores[heir]) + p) / growth for heir in heirs]
     return p * (math.log(p) - math.fsum(map(math.log, q)))
 
@@ -791,7 +791,7 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 # Training. No threshold applies: a pair or a seed may have been seen once, and may score 0 or less.
 # Reserved seeds go before the limit is applied. A BYTE_NAME is all that Hugging Face decodes as a
 # byte, even <0x+A>. <unk> is reserved, but ##<unk> is not. Merging cannot make a piece twice.
-# In WordPiece, no word's first piece starts with ##, so such a word is spelled from a lone #.
+# In WordPiece, no first piece starts with ##. If a word does, its first piece is a lone #.
 # With k heirs, q is (the heir's probability + p) / (1 + (k - 1) * p), and the loss is
 # p * log(p / the product of the q's). It can be below 0. An heir that stands twice in a spelling
 # gains p only once, but has two q's.
