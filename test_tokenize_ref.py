@@ -2497,15 +2497,18 @@ def test_a_bad_file_is_refused_by_name(tmp_path, monkeypatch, data, cause):
         tr.load(tmp_path / "bad.json")
 
 
-def test_loading_takes_memory_in_step_with_the_file(tmp_path):
-    tr.save(trained("bpe"), tmp_path / "tok.json")
+def peak_memory(function):
     tracemalloc.start()
     try:
-        tr.load(tmp_path / "tok.json")
-        _, peak = tracemalloc.get_traced_memory()
+        function()
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 10 * 2**20
+
+
+def test_loading_takes_memory_in_step_with_the_file(tmp_path):
+    tr.save(trained("bpe"), tmp_path / "tok.json")
+    assert peak_memory(lambda: tr.load(tmp_path / "tok.json")) < 10 * 2**20
 
 
 def test_the_limit_holds_for_a_stream_with_no_end_and_for_a_member_of_an_archive(
@@ -3276,6 +3279,15 @@ def test_a_named_pipe_is_not_replaced(tmp_path):
     assert [path.is_fifo() for path in tmp_path.iterdir()] == [True]
 
 
+@each("name", ["out/", "out/.", "old/", ""])
+def test_a_path_that_names_a_folder_is_never_saved_as_a_file(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    Path("old").write_text("old")
+    with refused("it names a folder, not a file"):
+        tr.save(trained("bpe"), name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
 def test_a_failed_save_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):
     def fail(_):
         raise OSError(28, "No space left on device")
@@ -3387,6 +3399,7 @@ def test_train_takes_the_options_and_compare_tabulates_the_cost(tmp_path):
         ("encode m.json --alpha 1", 1, "alpha"),
         ("decode m.json text", 1, "text, line 1: 'the' is not an id"),
         ("train missing -o no/such/folder --vocab-size 300", 1, "no/such/folder"),
+        ("train text -o out/ --vocab-size 300", 1, "out/: it names a folder"),
         ("train text -o text --vocab-size 300", 1, "also an input"),
         ("train text -o m.json --vocab-size 3", 1, "too small.*With --no-byte-fallback they"),
         ("train text -o m.json --vocab-size 3 --no-byte-fallback", 1, "too small.*lower coverage$"),
@@ -3435,6 +3448,8 @@ def test_train_never_writes_over_its_corpus(tmp_path, command):
         ("in.txt", "out.json", b"{half a tokeni"),
         ("in.txt", "config.json", b'{"model": "T"}'),
         ("in.txt", "corpus.gz", b"\x1f\x8b\x08"),
+        ("in.txt", "config.json", b'{"model": {"layers": 12}}'),
+        ("in.txt", "corpus.jsonl", b'{"text": "a"}\n{"text": "b"}\n'),
     ],
 )
 def test_train_refuses_an_output_that_holds_anything_else_before_it_reads_the_corpus(
@@ -3447,12 +3462,60 @@ def test_train_refuses_an_output_that_holds_anything_else_before_it_reads_the_co
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
 
 
-@each("content", ["", json.dumps({"model": bpe("a")})], ids=["empty", "a tokenizer"])
-def test_train_replaces_an_output_that_is_empty_or_a_tokenizer(tmp_path, content):
+OTHER_FORMATS = {
+    "sp.model": sentencepiece(),
+    "tokenizer.json": sentencepiece(),
+    "brace.model": message((1, message((1, "x" * 121)))) + sentencepiece(),  # it opens with \n{
+    "vocab.txt": b"[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n",
+    "ranks.tiktoken": b"YQ== 0\n",
+}
+
+
+@each("name", OTHER_FORMATS)
+def test_train_never_replaces_a_tokenizer_of_another_format(tmp_path, monkeypatch, name):
+    output, content = tmp_path / name, OTHER_FORMATS[name]
+    output.write_bytes(content)
+    (tmp_path / "tokenizer_config.json").write_text('{"do_lower_case": true}')
+    monkeypatch.setitem(tr._TIKTOKEN, tr.hashlib.sha256(content).hexdigest(), (".", {}))
+    assert tr.load(output).vocab
+    with refused(f"{name}: it is no tokenizer.json that loads.*delete it first"):
+        tr._train_command([str(ROOT / "corpus.txt")], str(output), "utf-8", merges=1)
+    assert output.read_bytes() == content
+
+
+def test_an_output_that_does_not_start_as_json_is_refused_without_being_read(tmp_path):
+    (tmp_path / "corpus").write_bytes(b"some text\n" * 10**6)
+
+    def train():
+        with refused("corpus: it is no tokenizer.json"):
+            tr._train_command(["in.txt"], str(tmp_path / "corpus"), "utf-8", merges=1)
+
+    assert peak_memory(train) < 10**6
+
+
+def test_no_draft_exists_while_an_old_output_is_read(tmp_path, monkeypatch):
+    def read(file, original=tr._read):
+        listings.append(os.listdir(tmp_path))
+        return original(file)
+
+    listings = []
+    tr.save(trained("bpe"), tmp_path / "m.json")
+    monkeypatch.setattr(tr, "_read", read)
+    tr._train_command([str(ROOT / "corpus.txt")], str(tmp_path / "m.json"), "utf-8", merges=1)
+    assert listings == [["m.json"]]
+
+
+@each(
+    "name, encoding",
+    [("empty", None), ("sp.model", "utf-8"), ("vocab.txt", "utf-8-sig"), ("out.txt", "utf-16")],
+)
+def test_train_replaces_an_empty_file_or_a_tokenizer_json_of_any_name(tmp_path, name, encoding):
+    old = "\r\n" + json.dumps({"model": bpe("a")}, indent="\t")
+    (tmp_path / name).write_bytes(old.encode(encoding) if encoding else b"")
     (tmp_path / "in.txt").write_text("ab ab")
-    (tmp_path / "out.txt").write_text(content)
-    assert run("train", "in.txt", "-o", "out.txt", "--merges", 1, cwd=tmp_path).returncode == 0
-    assert tr.load(tmp_path / "out.txt").model.merges == (("a", "b"),)
+    for size in 1, 2:  # the second run replaces our own output
+        tr._train_command([str(tmp_path / "in.txt")], str(tmp_path / name), "utf-8", merges=size)
+        assert len(tr.load(tmp_path / name).model.merges) == size
 
 
 @each(

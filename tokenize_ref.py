@@ -2437,6 +2437,7 @@ def _descriptor(path: str | os.PathLike[str]) -> int | None:
 def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
     """Make an empty file beside the target, yield both, and remove the draft if it is left."""
     with _about(path):
+        _require(os.path.basename(path) not in ("", "."), "it names a folder, not a file")
         target = Path(os.path.realpath(path))
         _require(target.is_file() or not target.exists(), "it is not a regular file")
         _require(os.access(target, os.W_OK) or not target.exists(), "it is read-only")
@@ -5254,7 +5255,7 @@ def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
 
 def _train_flags(parser: _Parser) -> None:
     add = parser.add_argument
-    about = "the tokenizer.json to write, or -. It replaces only a tokenizer or an empty file"
+    about = "the tokenizer.json to write, or -. It replaces only such a file or an empty one"
     add("-o", "--output", metavar="MODEL", required=True, help=about)
     add("--algorithm", choices=["bpe", "wordpiece", "unigram"], help="default: bpe")
     size = parser.add_mutually_exclusive_group(required=True).add_argument
@@ -5331,11 +5332,16 @@ def _check_output(output: str, files: list[str]) -> None:
             source = os.stat(0 if name == "-" else name)
             same = os.path.samestat(source, os.stat(output if descriptor is None else descriptor))
             _require(not (same and S_ISREG(source.st_mode)), f"{output}: it is also an input file")
-    if descriptor is None:
-        with _draft(output) as (_, target):
-            if target.exists() and target.stat().st_size > 0:
-                advice = "-o names the tokenizer to write. To replace this file, delete it first"
-                _require(_is_tokenizer(output), f"it is no tokenizer that loads. {advice}")
+    if descriptor is not None:
+        return
+    with _draft(output) as (_, target):  # only a trial, which ends before an old file is read
+        if not target.exists() or target.stat().st_size == 0:
+            return
+    with _about(output), target.open("rb") as stream:
+        start = stream.read(1000).translate(None, b" \t\r\n\0\xef\xbb\xbf\xfe\xff")  # blanks, BOMs
+        is_ours = start.startswith(b'{"') and _is_tokenizer(str(target))
+        advice = "-o names the tokenizer to write. To replace this file, delete it first"
+        _require(is_ours, f"it is no tokenizer.json that loads. {advice}")
 
 
 def _encode_command(
