@@ -1194,19 +1194,30 @@ def test_a_set_or_a_mapping_gives_pieces_and_merges_their_order():
     assert tr.WordPiece(set("hgfedcba")).pieces == tuple("abcdefgh")
     assert tr.WordPiece({"b": 7, "a": 0}).pieces == ("a", "b")
     assert tr.BPE({("a", "b"): 1, ("b", "c"): 0}).segment("abc") == ["a", "bc"]
-    ranks = {("a", "b"): 2, ("b", "c"): 1, ("c", "d"): 3}
-    assert list(tr.BPE(ranks).merges) == pairs("b c, a b, c d")
+    assert list(tr.BPE({("b", "c"): 1, ("a", "b"): 2}).merges) == pairs("b c, a b")
+    assert tr.BPE({}).merges == tr.WordPiece({}).pieces == ()
     assert tr.WordPiece({"a": 7}).pieces == ("a",)
 
 
 @each(
     "kind, numbers",
-    [(dict, [2, 1]), (dict, [9, 9, 7]), (dict, [1, 1]), (dict, [0, 1, 1]), (Counter, [0, 1])],
+    [(dict, numbers) for numbers in ([2, 1], [5, 9, 2], [2, 1, 3], [9, 9, 7], [1, 1], [0, 1, 1])]
+    + [(Counter, [0, 1])],
 )
 def test_a_mapping_that_could_hold_counts_is_refused(kind, numbers):
     for model, keys in (tr.BPE, pairs("a b, b c, c d")), (tr.WordPiece, "abc"):
         with refused("could be counts: pass a list"):
             model(kind(dict(zip(keys, numbers, strict=False))))
+
+
+def test_both_models_take_numbers_that_hold_a_zero_or_already_rise_and_no_others():
+    for model, keys in (tr.BPE, pairs("a b, b c, c d")), (tr.WordPiece, "abc"):
+        taken = []
+        for values in product(range(4), repeat=3):
+            with suppress(tr.TokenizerError):
+                model(dict(zip(keys, values, strict=True)))
+                taken.append(values)
+        assert taken == [p for p in permutations(range(4), 3) if 0 in p or p == (1, 2, 3)]
 
 
 def test_equal_mappings_never_give_two_models():
@@ -1557,7 +1568,7 @@ def test_every_model_takes_new_special_tokens_and_encodes_as_before(algorithm, t
         (lambda: trained("bpe").encode("a", allow_special=["a"]), "'a', which is no special"),
         (lambda: trained("bpe").encode("a", allow_special={"<s>": False}), "would be lost"),
         (lambda: tr.Split("a", invert="false"), "invert must be True or False"),
-        (lambda: tr.WordPiece({"the": 50, "a": 20, "b": 30}), "ids from 0"),
+        (lambda: tr.WordPiece({"the": 50, "a": 20, "b": 30}), "pieces could be counts"),
         (lambda: tr.WordPiece({"a": "first"}), "pieces takes a list, or .* not 'first'"),
         (lambda: trained("unigram").extend("a", new_pieces=1), "only to BPE"),
         (lambda: trained("bpe").extend(["<a>", "<b>"]), "go together"),
@@ -1749,6 +1760,8 @@ def test_balance_refuses_what_it_cannot_weigh(counts, temperature, cause):
         ({"byte_fallback": None}, "byte_fallback must be True or False"),
         ({"special_tokens": {"<pad>": 0, "<s>": 1}}, "special_tokens takes a list"),
         ({"normalize": {"lowercase": True}}, "normalize takes a list"),
+        ({"special_tokens": {}}, "special_tokens takes a list, not a mapping"),
+        ({"split": {}}, "split takes a list, not a mapping"),
         ({"special_tokens": ["x"]}, "two characters"),
         ({"special_tokens": ["<s>", "<s>"]}, "twice"),
         ({"special_tokens": {"<s>"}}, "order"),
@@ -2319,9 +2332,10 @@ def test_spans_never_go_back_where_a_character_becomes_several_words(load):
 
 def test_a_file_with_no_way_to_write_a_character_warns(load):
     model = bpe(["a", "b", "ab"], ["a b"])
-    with pytest.warns(UserWarning, match="left out"):
+    warning = "^some text has no id in this file, and is left out$"
+    with pytest.warns(UserWarning, match=warning):
         assert pieces(load(model=model), "aXb") == ["a", "b"]
-    with pytest.warns(UserWarning, match="left out"):  # as in Falcon
+    with pytest.warns(UserWarning, match=warning):  # as in Falcon
         assert pieces(load(model=model, normalizer=component("ByteLevel")), "a\4b") == ["ab"]
 
 
@@ -2854,6 +2868,28 @@ def test_a_character_with_no_piece_is_merged_whatever_is_done_with_the_tokenizer
             assert same.encode(text) == [tok.vocab[piece] for piece in expected.split(" ")]
 
 
+def test_extra_merges_stand_at_their_ranks_which_must_rise(load):
+    def merges(extra):
+        model = bpe(["a", "b", "ab", "ba", "xa", "xb", "ax"], ["a b", "b a"])
+        return list(load(model=model | {"tokenize_ref": {"extra_merges": extra}}).model.merges)
+
+    extra = [[0, "x", "a"], [1, "x", "b"], [4, "a", "x"]]
+    assert merges(extra) == pairs("x a, x b, a b, b a, a x")
+    assert merges([[1, "x", "a"]]) == pairs("a b, x a, b a")
+    for first, second in (1, 0), (1, 1), (0, 4), (-1, 0):
+        with refused("is not a rank and a pair, in order"):
+            merges([[first, "x", "a"], [second, "x", "b"]])
+
+
+@each("trainer, own", [([], []), (IS_BPE, [("<x>", 4)])], ids=["unigram", "bpe"])
+def test_a_space_whose_piece_is_a_control_piece_joins_the_unknown_text_before_it(
+    load_model, trainer, own
+):
+    listed = [message((1, p), (3, kind)) for p, kind in [("<unk>", 2), ("▁", 3), ("a", 1), *own]]
+    settings = (2, message(*trainer)), (3, message((3, 0), (4, 0)))
+    assert load_model(message(*((1, piece) for piece in listed), *settings)).encode("z a") == [0, 2]
+
+
 def test_extending_can_give_a_piece_to_a_character_that_was_only_merged(load_model, tmp_path):
     larger = load_model(scored({"²，": 0, "，": -1})).extend("²", new_pieces=1)
     assert pieces(reloaded(larger, tmp_path), "²²，") == ["²", "²，"]
@@ -3189,7 +3225,8 @@ def test_what_would_not_load_is_not_saved(tmp_path, monkeypatch):
     assert not os.listdir(tmp_path)
 
 
-RELEASED = {  # as 1.0.0 saved them, less whitespace, and with BYTES for the 256 byte pieces
+# As 1.0.0 saved them, and the last as 2.0.0 did, less whitespace. BYTES is the 256 byte pieces.
+RELEASED = {
     "wordpiece": r"""
         {"version": "1.0", "truncation": null, "padding": null, "added_tokens": [{"id": 0,
         "content": "<s>", "single_word": false, "lstrip": false, "rstrip": false, "normalized":
@@ -3225,6 +3262,16 @@ RELEASED = {  # as 1.0.0 saved them, less whitespace, and with BYTES for the 256
         {"type": "Unigram", "unk_id": 0, "byte_fallback": false, "vocab": [["<unk>", -29.0], ["x",
         -4.112608214701724], ["a", -3.016928566460795], ["aa", -3.0416061190766754]],
         "tokenize_ref": {"exact_scores": true, "rare": []}}}""",
+    "extra_merges": r"""
+        {"version": "1.0", "truncation": null, "padding": null, "added_tokens": [], "normalizer":
+        {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}, "pre_tokenizer": null,
+        "post_processor": null, "decoder": {"type": "Sequence", "decoders": [{"type": "Replace",
+        "pattern": {"Regex": "(?!\\A)▁"}, "content": " "}, {"type": "Metaspace", "replacement": "▁",
+        "prepend_scheme": "never", "split": false}, {"type": "Replace", "pattern": {"Regex":
+        "\\A<unk>\\z"}, "content": " ⁇ "}]}, "model": {"type": "BPE", "unk_token": "<unk>",
+        "fuse_unk": true, "ignore_merges": false, "vocab": {"<unk>": 0, "，a": 1, "²，": 2, "，。":
+        3, "a": 4, "，": 5, "。": 6}, "merges": [["，", "a"], ["，", "。"]], "tokenize_ref":
+        {"extra_merges": [[1, "²", "，"]]}, "byte_fallback": false}}""",
 }
 
 
@@ -3234,12 +3281,13 @@ RELEASED = {  # as 1.0.0 saved them, less whitespace, and with BYTES for the 256
         ("wordpiece", "ab x", [0, 258, 259, 34, 122], "<s> ab x"),
         ("end_of_word", "x ab bb", [121, 33, 257, 259, 261], "x ab bb"),
         ("exact", "xaaa", [1, 2, 3], "xaaa"),  # read as Hugging Face reads, it is x aa a
+        ("extra_merges", "²，。²，a", [2, 6, 0, 1], "²，。 ⁇ ，a"),
     ],
 )
 def test_files_that_the_release_saved_keep_their_ids(tmp_path, name, text, ids, decoded):
     first = 2 if name == "wordpiece" else 1
     byte_pieces = ", ".join(f'"<0x{byte:02X}>": {first + byte}' for byte in range(256))
-    (tmp_path / "old.json").write_text(RELEASED[name].replace("BYTES", byte_pieces))
+    (tmp_path / "old.json").write_text(RELEASED[name].replace("BYTES", byte_pieces), "utf-8")
     tok = tr.load(tmp_path / "old.json")
     assert tok.encode(text) == ids and tok.decode(ids) == decoded
 
@@ -3578,6 +3626,13 @@ def test_compare_measures_json_that_is_no_tokenizer(folder, tmp_path):
     (tmp_path / "data.json").write_text('{"model": "T"}')
     result = run("compare", "-m", folder / "m.json", "data.json", cwd=tmp_path)
     assert result.returncode == 0 and b"data.json" in result.stdout
+
+
+def test_a_command_runs_on_a_console_that_cannot_be_reconfigured(folder):
+    script = "import io, sys, tokenize_ref as tr; sys.stdout = io.StringIO(); code = tr._main(); "
+    script += "sys.__stdout__.write(sys.stdout.getvalue()); exit(code)"
+    result = run(script, "decode", folder / "m.json", stdin=b"99", script="-c", cwd=ROOT)
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"a\n", b"")
 
 
 def test_a_closed_pipe_is_quiet(folder):

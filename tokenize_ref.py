@@ -1549,14 +1549,13 @@ def _joins_mark(pair: Pair) -> bool:
 
 # 9. Models ----------------------------------------------------------------------------------------
 # A model has `pieces` and `segment(word)`, for a word as the stages leave it: "Ġlow" in GPT-2. It
-# knows nothing of ids or bytes: what it cannot spell it returns as a piece all the same. For the
-# rest of this file, each offers `_affixes`, a copy `_without` some pieces or a file's options, and
+# knows nothing of ids or bytes: what it cannot spell it returns as a piece all the same.
 #
-#   BPE         `_rare`, `_avoiding`, `_seams` and `_merge_by_heap`
-#   WordPiece   `_longest_word`
-#   Unigram     `_edges`
-#
-# A name or a keyword that starts with an underscore is this file's own, and is not promised.
+# Names and keywords that start with an underscore are not promised. Other sections use these:
+#   every model   `_affixes` and `_without`, which makes a copy that lacks some pieces
+#   BPE           `_rare`, `_avoiding`, `_seams` and `_merge_by_heap`
+#   WordPiece     `_longest_word`
+#   Unigram       `_edges`
 
 _NEVER = 2**29  # the rank of a pair that has no merge
 _NO_LIMIT = 2**31 - 1  # on the length of a word
@@ -1599,8 +1598,8 @@ class BPE:
     `end_of_word`, such as "</w>", is attached to a word's last character before merging starts.
     `alphabet` names symbols that belong in the vocabulary even if no merge mentions them.
 
-    `merges` may also map each pair to its rank. Numbers that could be counts are refused: those
-    of a Counter, any that repeat, and any that only fall and hold no 0. Pass a list instead.
+    `merges` may also map each pair to its rank. So that counts are not taken for ranks, numbers
+    that hold no 0 must already rise, none may repeat, and a Counter is refused.
     """
 
     def __init__(
@@ -1786,8 +1785,6 @@ class WordPiece:
         _require(not isinstance(pieces, str), "pieces must be several strings, not one")
         is_set = isinstance(pieces, set | frozenset)
         ordered = sorted(_checked_pieces(pieces)) if is_set else _by_rank("pieces", pieces)
-        if isinstance(pieces, Mapping) and ordered != list(pieces):  # they could be counts too
-            _require(0 in pieces.values(), "pieces takes a list, or a mapping to ids from 0")
         self._pieces = tuple(dict.fromkeys(_checked_pieces(ordered)))
         self._affixes = _Affixes(_prefix)
         self._longest_word = _longest_word
@@ -2459,6 +2456,8 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
 #   template         101 11199 1010 4030 4355 102           here
 #   decoder          [CLS] zoe, slowest [SEP]               section 16
 
+_LEFT_OUT = "some text has no id in this file, and is left out"  # for logs, so it quotes no text
+
 
 @dataclass(frozen=True)
 class _Pipeline:
@@ -2544,8 +2543,8 @@ class _Vocabulary:
                     placed += [(self.byte_ids[byte], i, i + 1) for byte in word[i].encode()]
                 if self.boundary_byte and self.affixes.suffix and end == len(word):
                     placed.append((self.byte_ids[0x20], end, end))
-            elif self.unknown is None:  # a warning goes into logs, so it never quotes the text
-                warnings.warn("some text has no id in this file, and is left out", stacklevel=1)
+            elif self.unknown is None:
+                warnings.warn(_LEFT_OUT, stacklevel=1)
             elif self.whole_unknown:
                 return [(self.unknown, 0, len(word))]
             elif self.fuse_unknown and placed and placed[-1][0] == self.unknown:
@@ -3618,7 +3617,7 @@ def _sentencepiece_model(
     pieces above all others. A BPE needs one of the next two functions for them."""
     [unknown], own = kinds["unknown"], kinds["user-defined"]
     crosses = any("▁" in piece.lstrip("▁") for piece in kinds["normal"] + own)
-    words = [Split("▁+[^▁]*")] if "▁" in ids and not crosses else []  # for the cache: same ids
+    words = [Split("▁+[^▁]*")] if "▁" in kinds["normal"] and not crosses else []  # same ids, cached
     if not is_bpe:
         scores = scores | {piece: 0.1 * (len(piece.encode()) - 1) for piece in own}
         vocab = [[piece, score] for piece, score in scores.items()]
@@ -4036,16 +4035,24 @@ def _build_model(options: _Json, ordinary: Mapping[str, int]) -> _Model:
     return BPE([], alphabet=list(ordinary), end_of_word=suffix, _extras=extras)
 
 
-def _read_ranks(options: _Json, ordinary: Iterable[str]) -> dict[Pair, int]:
-    merges = list(options["merges"])
-    usable = set(ordinary)
+def _with_extra_merges(options: _Json) -> list[Any]:
+    """List a file's merges, with each of our extra ones at its rank. Those ranks must rise."""
+    merges: list[Any] = []
+    usual = deque(options["merges"])
     for extra in options["extra_merges"]:
         match extra:
-            case [int(rank), str(left), str(right)] if 0 <= rank <= len(merges):
-                merges.insert(rank, [left, right])
-                usable.update(half for half in (left, right) if len(half) == 1)
+            case [int(rank), str(left), str(right)] if 0 <= rank - len(merges) <= len(usual):
+                merges += [usual.popleft() for _ in range(rank - len(merges))]
+                merges.append([left, right])
             case _:
-                raise TokenizerError(f"{reprlib.repr(extra)} is not a rank and a pair")
+                raise TokenizerError(f"{reprlib.repr(extra)} is not a rank and a pair, in order")
+    return [*merges, *usual]
+
+
+def _read_ranks(options: _Json, ordinary: Iterable[str]) -> dict[Pair, int]:
+    merges = _with_extra_merges(options)
+    lacking = [half for _, *pair in options["extra_merges"] for half in pair if len(half) == 1]
+    usable = {*ordinary, *lacking}
     prefix = options["continuing_subword_prefix"]
     tie_of = {piece: i for i, tie in enumerate(options["ties"]) for piece in _checked_pieces(tie)}
     tie_ranks: dict[int, int] = {}
@@ -4101,7 +4108,7 @@ class _LeaveOut(_Replace):
     def apply(self, text: str) -> str:
         kept = _compile(self.pattern).sub("", text)
         if kept != text:
-            warnings.warn("some bytes have no id in this file, and are left out", stacklevel=1)
+            warnings.warn(_LEFT_OUT, stacklevel=1)
         return kept
 
 
@@ -4826,8 +4833,8 @@ def _listed(name: str, value: Any, ordered: bool = True) -> list[Any]:
     """Read an option that is one item or several."""
     if ordered and isinstance(value, set | frozenset):
         raise TokenizerError(f"{name} needs an order, and a set has none")
-    if isinstance(value, Mapping) and value:
-        raise TokenizerError(f"{name} takes a list: the values of a mapping would be lost")
+    if isinstance(value, Mapping):
+        raise TokenizerError(f"{name} takes a list, not a mapping, whose values would be lost")
     if isinstance(value, str) or not isinstance(value, Iterable):
         return [value]
     return list(value)
@@ -4839,8 +4846,8 @@ def _by_rank(name: str, value: Any) -> list[Any]:
         return _listed(name, value)
     subject = f"{name} takes a list, or a mapping in which each value"
     ranks = [_integer(subject, rank, 0) for rank in value.values()]
-    falls = len(ranks) > 1 and 0 not in ranks and ranks == sorted(ranks, reverse=True)
-    if falls or isinstance(value, Counter) or len(set(ranks)) < len(ranks):
+    like_ranks = 0 in ranks or ranks == sorted(ranks)
+    if not like_ranks or isinstance(value, Counter) or len(set(ranks)) < len(ranks):
         raise TokenizerError(f"the numbers of {name} could be counts: pass a list, in order")
     return [key for _, key in sorted(zip(ranks, value, strict=True))]
 
@@ -5150,12 +5157,12 @@ from stat import S_ISREG
 
 
 def _main() -> int:
-    reconfigure = getattr(sys.stdout, "reconfigure", dict)  # an IDE's console may not have it
-    reconfigure(errors="backslashreplace")  # the demo and the help are for any console
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an IDE's console may be something else
+        sys.stdout.reconfigure(errors="backslashreplace")  # the demo and help are for any console
     options = vars(_parse(sys.argv[1:]))
     command = options.pop("run")
-    if command is not _demo:
-        reconfigure(encoding="utf-8", errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper) and command is not _demo:
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.showwarning = _complain  # type: ignore[assignment]
     try:
         with suppress(MemoryError):  # leaving this block frees the memory that a message needs
