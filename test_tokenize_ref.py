@@ -215,7 +215,7 @@ def test_the_pruning_lesson_gives_the_loss_of_low():
     assert says(f"{low} uses becomes {worse} times less probable, which costs {low} * log({worse})")
     assert says(f"{low}/100 * log({worse}) = {loss:.2f}", f"{total / 100}, as 100 became {total}")
     assert says(f"q was {lo + low}/{total}, or ({lo} + {low}) / {total}.")
-    assert says(f"({lo / 100} + {low / 100}) / {total / 100}.")
+    assert says(f"by the 100 tokens, and that is ({lo / 100} + {low / 100}) / {total / 100}.")
 
 
 def test_the_seed_lesson_measures_newest_and_est():
@@ -500,8 +500,7 @@ VECTORS = r"""
  "segment_bpe": [
   ["abc", [["b", "c"], ["a", "b"]], ["a", "bc"]],
   ["abc", [["a", "b"], ["a", "bc"]], ["ab", "c"]],
-  ["bbbbbb\u0301\nbaaa\ud835\udc00", [["a", "a"]],
-   ["b", "b", "b", "b", "b", "b", "\u0301", "\n", "b", "aa", "a", "\ud835\udc00"]],
+  ["bbbbbb\u0301\nbaaa\ud835\udc00", [["a", "a"]], ["b", "b", "b", "b", "b", "b", "\u0301", "\n", "b", "aa", "a", "\ud835\udc00"]],
   ["abab", [["ab", "a"], ["a", "b"]], ["aba", "b"]],
   ["abc   ,,,|||", [[" ", " "], [" ", "  "], ["b", "c"], [",", ","], [",", ",,"], ["|", "|"], ["|", "||"], ["x", "x"],
    ["y", "y"], ["z", "z"], ["a", "b"]], ["a", "bc", "  ", " ", ",,", ",", "||", "|"]]],
@@ -510,6 +509,7 @@ VECTORS = r"""
   ["abcd", [["c", "d"], ["a", "b"]], 0.5, [0.5, 0.4], ["a", "b", "cd"]],
   ["abcd", [["a", "b"], ["c", "d"]], 0.5, [0.4, 0.9, 0.9], ["ab", "cd"]],
   ["abab", [["a", "b"]], 0.5, [0.4, 0.9, 0.4], ["a", "b", "ab"]],
+  ["aaab", [["a", "b"], ["a", "a"]], 0.5, [0.4, 0.9, 0.4], ["aa", "a", "b"]],
   ["aaa\ud835\udc00", [["a", "a"]], 0, [0], ["aa", "a", "\ud835\udc00"]]],
  "train_wordpiece": [
   [{"hug": 10, "pug": 5, "pun": 12, "bun": 4, "hugs": 5}, 3, "likelihood", ["##ug", "##un", "hug"]],
@@ -597,7 +597,7 @@ VECTORS = r"""
    {"<unk>": 0, "<0x00>": 1, "<0x41>": 66, "<0xFF>": 256, "b": 257, "##a": 258, "a": 259, "1": 260, "valueOf": 261}]],
  "encode_text": [
   ["ab \u00e9", ["segment_bpe", [["b", " "], ["a", "b"]]], ["a", "b", "ab"], "", [259, 33, 196, 170]],
-  ["ab\u00e9 a", ["segment_wordpiece", ["a", "##b"]], ["a", "##b"], "##", [257, 258, 196, 170, 33, 98]],
+  ["ab\u00e9 a!ab", ["segment_wordpiece", ["a", "##b"]], ["a", "##b"], "##", [257, 258, 196, 170, 33, 98, 34, 257, 258]],
   ["### !##", ["segment_wordpiece", ["####", " !##"]], [], "##", [36, 36, 36, 33, 34, 36, 36]],
   ["##\n\n", ["segment_bpe", [["#", "#"], ["\n", "\n"]]], ["\n\n"], "", [36, 36, 257]],
   ["\ufeffvalueOf\u0000a\u0301\ud835\udc00 ", ["segment_unigram", {"a": -1, "valueOf": -1}],
@@ -684,6 +684,14 @@ def test_the_vectors_hold_under_another_maths_library(seed):
     assert failures(port) == set()
 
 
+def by_selection(ranked):
+    """Sort by rank alone, swapping each least one to the front, which is not stable."""
+    for i in range(len(ranked)):
+        least = min(range(i, len(ranked)), key=lambda j: ranked[j][0])
+        ranked[i], ranked[least] = ranked[least], ranked[i]
+    return ranked
+
+
 HABITS = {
     "utf16": lambda text: text.encode("utf-16-be"),
     "units": lambda text: re.sub("[\U00010000-\U0010ffff]", "\ud835\udc00", text),
@@ -691,6 +699,7 @@ HABITS = {
     "lines": lambda text: text.splitlines(keepends=True),
     "fits": lambda piece: len(piece.encode()) <= 16,
     "no_number": lambda key: not key.isdigit(),  # an object lists keys such as "1" first
+    "by_selection": by_selection,
     "by_end": lambda *given: sorted(tr.find_edges(*given), key=lambda edge: edge[1]),
 }
 GLUED = (  # look a pair up by its two halves, with some text between them
@@ -810,6 +819,13 @@ GLUED = (  # look a pair up by its two halves, with some text between them
         ("sample_unigram", "    return random_path", "    word = units(word); return random_path"),
         ("sample_bpe", "list(word)\n    while True", "list(units(word))\n    while True"),
         ("sample_bpe", "if rng.random() >=", "if not dropout or rng.random() >="),
+        ("sample_bpe", "sorted(ranked)]", "by_selection(ranked)]"),
+        # One cache of spelled words serves every call.
+        (
+            "encode_text",
+            "in segment(word):",
+            "in vars(encode_text).setdefault(word, segment(word)):",
+        ),
         # JavaScript: UTF-16, localeCompare, a false 0, objects as maps, /./g, and graphemes.
         ("train_bpe", "-pairs[pair], pair", "-pairs[pair], pair[0], utf16(pair[1])"),
         ("train_wordpiece", "-scores[pair], pair", "-scores[pair], pair[0], utf16(pair[1])"),
@@ -944,9 +960,9 @@ def beside(tmp_path, monkeypatch):
     "corpus, reason",
     [
         (None, "No such file or directory"),
-        (b"", "it must start with 1,000 words of up to 20 characters, not 0"),
-        (b"a" * 23_000 + b" a" * 1000, "it must start with 1,000 words of .*, not 0"),
-        (b" word" * 500, "it must start with 1,000 words of up to 20 characters, not 500"),
+        (b"", "it must have 1,000 words or more, not 0"),
+        (b"a" * 2000, "it must have 1,000 words or more, not 100"),
+        (b" word" * 500, "it must have 1,000 words or more, not 500"),
         (" café".encode("latin-1") * 2000, "it is not UTF-8 text"),
         ((" word" * 2000).encode("utf-16"), "it is not UTF-8 text"),
     ],
@@ -958,6 +974,25 @@ def test_the_demo_says_why_it_passes_over_a_corpus(beside, capsys, corpus, reaso
     source, words = tr.demo_words()
     assert source == "this file" and " tokenization" in words
     assert re.fullmatch(f"Passing over .*corpus.txt: {reason}.\n", capsys.readouterr().out)
+
+
+@each(
+    "corpus",
+    ["น้ำใสไหลเย็นเห็นตัวปลา" * 2500, "水" * 1000, "Donaudampfschifffahrtsgesellschaft " * 1000],
+    ids=["Thai", "1,000 Chinese words", "1,000 long words"],
+)
+def test_the_demo_cuts_long_words_so_that_a_thousand_are_enough_in_any_script(
+    beside, capsys, monkeypatch, corpus
+):
+    def find_edges(word, scores, original=tr.find_edges):
+        assert len(word) <= 20  # joined again, the held-back words would take minutes
+        return original(word, scores)
+
+    monkeypatch.setattr(tr, "find_edges", find_edges)
+    beside.write_text(corpus, "utf-8")
+    source, words = tr.demo_words()
+    assert (source, "".join(words), max(map(len, words))) == ("corpus.txt", corpus[:23_000], 20)
+    assert printed(tr.demo_corpus, capsys)[-1].startswith("'νερό' 4 8")
 
 
 @each("mark, line_end", [("\ufeff", "\r\n"), ("", "\r")])

@@ -440,8 +440,9 @@ def maximize(counts: Mapping[str, float]) -> dict[str, float]:
 #   without it, a use has the probability    25/120 * 30/120   = 0.0521
 #
 # So each of the 20 uses becomes 3.84 times less probable, which costs 20 * log(3.84). The code has
-# only probabilities, so it takes 20/100 in place of the count 20. That gives the *loss* of pruning
-# low: 20/100 * log(3.84) = 0.27. The pieces of least loss are pruned first.
+# only probabilities, so it takes 20/100 in place of the count 20. That divides every piece's cost
+# by the same 100, which keeps their order. The result is the *loss* of pruning low:
+# 20/100 * log(3.84) = 0.27. The pieces of least loss are pruned first.
 
 LONGEST_SEED = 16  # longer pieces are seldom used again
 SEEDS_PER_PIECE = 5  # enough to leave pruning a choice, and each costs time
@@ -511,8 +512,8 @@ def loss(piece: str, scores: Mapping[str, float]) -> float:
     """Return the loss of pruning `piece`, as we found it for low above, but from probabilities.
 
     The pieces of its next best spelling are its *heirs*, such as lo and w. Call the piece's
-    probability p, and an heir's new probability q. For lo, q was 25/120, or (5 + 20) / 120. With
-    probabilities in place of counts, that is (0.05 + 0.2) / 1.2.
+    probability p, and an heir's new probability q. For lo, q was 25/120, or (5 + 20) / 120. Divide
+    each of those three counts by the 100 tokens, and that is (0.05 + 0.2) / 1.2.
     """
     shorter = [edge for edge in find_edges(piece, scores) if edge[:2] != (0, len(piece))]
     heirs = best_path(piece, shorter)
@@ -545,7 +546,9 @@ def random_path(
 
     Say that three edges reach a point, and that their paths weigh 3, 1 and 4. We keep the first for
     now. We switch to the second with the probability 1/4, its share of the weight so far. Then we
-    switch to the third with the probability 4/8. So their chances end as 3/8, 1/8 and 4/8.
+    switch to the third with the probability 4/8. So their chances end as 3/8, 1/8 and 4/8. Tracing
+    back then takes the word's last edge with the right odds, and in the same way the path before
+    it. So each whole spelling has the right odds too.
     """
     total = [0.0] + [-math.inf] * len(word)  # the log of the weight of all paths to each point
     came_from = [0] * (len(word) + 1)
@@ -682,9 +685,12 @@ def first_words(path: Path) -> list[str]:
     """Return the words at the start of a file, or raise an error that says why they will not do."""
     with path.open(encoding="utf-8-sig") as file:
         text = file.read(23_000)
-    words = [word for word in split_words(text) if len(word) <= 20]  # long ones are slow
-    if len(words) < 1000:
-        raise ValueError(f"it must start with 1,000 words of up to 20 characters, not {len(words)}")
+    words = []
+    for word in split_words(text):  # long words are slow, so they are cut into short ones
+        words += [word[start : start + 20] for start in range(0, len(word), 20)]
+    # Thai and Chinese put no spaces between words, but 1,000 of theirs take at least 3,000 bytes.
+    if len(words) < 1000 and len(text.encode()) < 3000:
+        raise ValueError(f"it must have 1,000 words or more, not {len(words)}")
     return words
 
 
@@ -709,17 +715,18 @@ def demo_corpus() -> None:
     if not words:
         print("Steps 4 to 6 need text. Save this file in a folder, beside a corpus.txt.")
         return
-    counts = Counter(words[:-400])
-    passage = "".join(words[-400:])
+    held_back = min(400, len(words) // 2)
+    counts = Counter(words[:-held_back])
+    passage = words[-held_back:]
     print(f"4. Each learns up to 100 pieces from {source}, and spells a passage that is held back.")
     print("Fewer tokens cost a model less. Which of the three needs fewest depends on the text.")
     print("Each character that was seen has an id too. WordPiece may give it two, as a and ##a.\n")
     merges = train_bpe(counts, 100)
     scores = train_unigram(counts, 100)
     trained = put_together(counts, merges, train_wordpiece(counts, 100), scores)
-    print(f"{'':11}vocabulary   the passage, of {len(passage)} characters")
+    print(f"{'':11}vocabulary   the passage, of {sum(map(len, passage))} characters")
     for name, (segment, vocab, prefix) in trained.items():
-        ids = encode_text(passage, segment, vocab, prefix)
+        ids = [id for word in passage for id in encode_text(word, segment, vocab, prefix)]
         print(f"{name:11}{len(vocab):6} ids{len(ids):7} tokens")
 
     lettered = [word for word in counts if kind_of(word[-1]) in "LM"] or list(counts)
@@ -743,7 +750,7 @@ def demo_samples(word: str, merges: list[Pair], scores: dict[str, float]) -> Non
 
 def demo_languages(word: str, bpe: Trained) -> None:
     print("\n6. That BPE spells a word from its corpus, and then water in four languages.")
-    print("Only text that it has seen gets long pieces. A letter that is new goes as bytes.\n")
+    print("Only letters that it has seen together get long pieces. A new letter goes as bytes.\n")
     segment, vocab, _ = bpe
     print("text       characters  tokens  pieces")
     for text in word, "water", "Wasser", "вода", "νερό":
@@ -813,9 +820,9 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 # the log q that `loss` takes from log p. A plain sum can change what is learned. Pruning and the
 # result use the rounded scores, and EM goes on from the unrounded. A loss is never rounded.
 #
-# Another maths library may round a log otherwise, which can turn a near-tie. The test file's
-# vectors hold none, but elsewhere a port may learn other pieces. It must still give the same ids
-# from the same vocabulary. So share a vocabulary, and do not train it again.
+# Another maths library, formula or order of sums may round otherwise, and so turn a near-tie. The
+# test file's vectors hold none, but elsewhere a port may learn other pieces or another order. It
+# must still give the same ids from the same vocabulary. So share one, and do not train it again.
 #
 # Ids. WordPiece's alphabet has only the forms that occur, so it may have ##w and lack w.
 # A repeated piece gets no new id. Only the 256 BYTE_PIECES decode as bytes; <unk> and <0x4a> are
