@@ -1589,6 +1589,7 @@ def test_every_model_takes_new_special_tokens_and_encodes_as_before(algorithm, t
         (lambda: trained("bpe").encode("a", rng=7), "rng"),
         (lambda: trained("unigram").encode("a", dropout=0.1), "dropout applies only"),
         (lambda: trained("unigram").encode("a", alpha=math.nan), "alpha"),
+        (lambda: trained("unigram").encode("", alpha=-1), "alpha must be a number from 0 to"),
         (lambda: trained("unigram").restrict("a", 1), "only to BPE"),
         (lambda: trained("bpe").restrict([], 1), "empty"),
         (lambda: trained("bpe").decode([1000]), "id 1000"),

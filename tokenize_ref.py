@@ -1106,7 +1106,8 @@ class Tokenizer:
         if isinstance(model, BPE) and dropout:
             sample = partial(model.segment, dropout=dropout, rng=rng)
         elif isinstance(model, Unigram) and alpha is not None:
-            sample = partial(model.segment, alpha=_checked_alpha(alpha), rng=rng)
+            sample = partial(model.segment, alpha=alpha, rng=rng)
+            sample("")  # refuse a bad alpha even if the text has no words
         else:
             return self._cached_encoder
         return _Encoder(self._pipeline, self._pipeline.late_stages, sample)
@@ -1340,7 +1341,7 @@ def train(
 
 def _warn_if_short(tok: Tokenizer, size: int, words: Mapping[str, int], more: str = "") -> None:
     if len(tok.vocab) < size:
-        unit = "bytes" if tok._pipeline.is_byte_level else "characters"
+        unit = "bytes" if _TO_BYTE_LEVEL in tok._pipeline.stages else "characters"
         warnings.warn(
             f"the vocabulary has {len(tok.vocab):,} ids, not {size:,}: the corpus has only "
             f"{_length(words):,} {unit} in {sum(words.values()):,} words, as the split rule "
@@ -1883,7 +1884,7 @@ class Unigram:
         if alpha is None:
             pieces = best_path(word, self._edges(word))
         else:
-            alpha = _checked_alpha(alpha)
+            alpha = _number("alpha", alpha, 0, 1_000_000)
             pieces = random_path(word, self._edges(word), self._scores, alpha, _generator(rng))
         if all(map(self._scores.__contains__, pieces)):
             return pieces
@@ -2213,6 +2214,7 @@ def _split_all(splits: Iterable[Split], texts: Iterable[str]) -> Iterable[str]:
 
 _LARGEST_FILE = 256 * 2**20  # real files are up to a few tens of megabytes
 _MOST_STAGES = 100
+_LEFT_OUT = "some text has no id in this file, and is left out"  # logs keep it, so it quotes none
 _ADVICE = (
     "For most models, transformers writes a tokenizer.json with "
     "AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER). Some models, such as Marian, "
@@ -2463,8 +2465,6 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
 #   template         101 11199 1010 4030 4355 102           here
 #   decoder          [CLS] zoe, slowest [SEP]               section 16
 
-_LEFT_OUT = "some text has no id in this file, and is left out"  # for logs, so it quotes no text
-
 
 @dataclass(frozen=True)
 class _Pipeline:
@@ -2482,10 +2482,6 @@ class _Pipeline:
     @cached_property
     def stages(self) -> "Sequence[_Stage]":
         return [*self.normalizers, *self.pre_tokenizers]
-
-    @cached_property
-    def is_byte_level(self) -> bool:
-        return _TO_BYTE_LEVEL in self.stages
 
     @cached_property
     def added_ids(self) -> set[int]:
@@ -2630,9 +2626,6 @@ class _Prepend(_Rewrite):
 
     def edits(self, text: str) -> Iterable[_Edit]:
         return [] if text.startswith(self.unless) else [(0, 0, self.opening)]
-
-    def apply(self, text: str) -> str:
-        return text if text.startswith(self.unless) else self.opening + text
 
 
 @dataclass(frozen=True)
@@ -4157,20 +4150,16 @@ _MEMBERS = {  # for each slot of a file, the key under which a Sequence has its 
 
 
 def _components(file: _Json, slot: str) -> list[_Json]:
-    """List the components in one slot of a file."""
-
-    def flattened(component: Any) -> Iterator[_Json]:
-        if component is None:
-            return
-        typed = isinstance(component, dict) and isinstance(component.get("type"), str)
-        _require(typed, f"{slot}: {reprlib.repr(component)} is not an object with a type")
-        if component["type"] == "Sequence":
-            for member in _keys(component, **{_MEMBERS[slot]: list})[_MEMBERS[slot]]:
-                yield from flattened(member)
-        else:
-            yield component
-
-    return list(flattened(file.get(slot)))
+    """List the components in one slot of a file. A Sequence stands for its members."""
+    component = file.get(slot)
+    if component is None:
+        return []
+    typed = isinstance(component, dict) and isinstance(component.get("type"), str)
+    _require(typed, f"{slot}: {reprlib.repr(component)} is not an object with a type")
+    if component["type"] != "Sequence":
+        return [component]
+    members = _keys(component, **{_MEMBERS[slot]: list})[_MEMBERS[slot]]
+    return [each for member in members for each in _components({slot: member}, slot)]
 
 
 def _build_normalizers(components: Iterable[_Json]) -> list[_Rewrite]:
@@ -4905,17 +4894,12 @@ def _checked_scores(scores: Iterable[Any], limit: float = 1e100) -> list[float]:
     return floats
 
 
-def _id_iterator(ids: Any) -> Iterator[int]:
+def _id_iterator(ids: Iterable[int]) -> Iterator[int]:
     try:
-        iterator: Iterator[int] = iter(ids)
+        return iter(ids)
     except TypeError:
         shown = reprlib.repr(ids)
         raise TokenizerError(f"ids must be a sequence of integers, not {shown}") from None
-    return iterator
-
-
-def _checked_alpha(alpha: Any) -> float:
-    return _number("alpha", alpha, 0, 1_000_000)
 
 
 def _generator(rng: Any) -> Random:
@@ -5505,7 +5489,7 @@ def _explain_command(text: str, models: list[str] | None) -> None:
 
 def _explain(tok: Tokenizer, text: str) -> None:
     pipeline, model = tok._pipeline, tok.model
-    show = partial(_as_text, pipeline.is_byte_level)
+    show = partial(_as_text, _TO_BYTE_LEVEL in pipeline.stages)
     ids = tok.encode(text)
     normalized = "".join(chunk.text for chunk in _run(pipeline.normalizers, _as_chunk(text)))
     words = list(_run(pipeline.stages, _as_chunk(text)))
