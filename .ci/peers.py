@@ -37,6 +37,7 @@ from itertools import islice, product
 from pathlib import Path
 from unittest import mock
 
+import jinja2
 import sentencepiece
 import tiktoken
 import tiktoken.load
@@ -67,9 +68,9 @@ HUB = {
 }
 RANK_FILES = "cl100k_base", "o200k_base"
 RELEASES = {"1.0.0": "16a90ae", "1.1.0": "dc616ac", "1.2.0": "7d2a8b1", "1.3.0": "d828199"}
-RELEASES["1.4.0"] = "67de29a"
+RELEASES |= {"1.4.0": "67de29a", "2.0.0": "bb535cf"}
 LAST_RELEASE = [*RELEASES][-1]  # calls are compared with this one, and saved files with all
-warnings.filterwarnings("ignore", "other libraries ignore|some bytes have no id|the vocabulary has")
+warnings.filterwarnings("ignore", "other libraries ignore|some .* no id|the vocabulary has")
 warnings.filterwarnings("ignore", "tokenizer.json has no byte fallback")
 
 # Texts, vocabularies and peers --------------------------------------------------------------------
@@ -215,10 +216,14 @@ def maxtext_wheel():
 
 
 @cache
-def gemma_model(name="tokenizer_gemma4.model"):
+def from_maxtext(name):
     """Return the path of one of Gemma's own files, which Google ships in its wheel of MaxText."""
     with zipfile.ZipFile(maxtext_wheel()) as archive:
-        return archive.extract(f"maxtext/assets/tokenizers/{name}", SCRATCH.name)
+        return archive.extract(f"maxtext/{name}", SCRATCH.name)
+
+
+def gemma_model(name="tokenizer_gemma4.model"):
+    return from_maxtext(f"assets/tokenizers/{name}")
 
 
 def load_tiktoken(name):
@@ -706,22 +711,33 @@ def like_yi():
     return like_gemma_in_full(".model like Yi's", written(model))
 
 
-def like_baichuan():
-    """Pieces that hold a character which has no piece: on the left, on the right, or both."""
-    rng, text = random.Random(0), re.sub("[²\xa0]", "", CORPUS) + "，。" * 50
-    odd = ["²，", "。\xa0", "²\xa0", "²²", "²e\xa0", "e\xa0", "▁²", "²the", "a²", "a²，", "²²²"]
-    parts = [*odd, *"²\xa0，。 aet", "the", "ed"]
+ODD_PIECES = ["²，", "。\xa0", "²\xa0", "²²", "²e\xa0", "e\xa0", "▁²", "²the", "a²", "a²，", "²²²"]
+WITHOUT_ODD = re.sub("[²\xa0]", "", CORPUS) + "，。" * 50
+
+
+def baichuan_models():
+    """Yield models with pieces that hold a character which has no piece: left, right, or both."""
+    rng = random.Random(0)
     settings = [{"normalization_rule_name": "identity"}, LIKE_GEMMA]
     settings.append(LIKE_GEMMA | {"user_defined_symbols": ["ed"]})
-    for number, options in enumerate(settings):
-        model = proto(train_sentencepiece(text, "bpe", vocab_size=900, **options))
-        for piece in odd:
+    for options in settings:
+        model = proto(train_sentencepiece(WITHOUT_ODD, "bpe", vocab_size=900, **options))
+        for piece in ODD_PIECES:
             model.pieces.add(piece=piece, score=-rng.uniform(0, 700))
-        path = written(model)
-        inputs = ["a" + "".join(rng.choices(parts, k=8)) for _ in range(2000)]
+        yield written(model)
+
+
+def odd_texts(count):
+    rng, parts = random.Random(0), [*ODD_PIECES, *"²\xa0，。 aet", "the", "ed"]
+    return ["a" + "".join(rng.choices(parts, k=8)) for _ in range(count)]
+
+
+def like_baichuan():
+    for number, path in enumerate(baichuan_models()):
         title = f".model like Baichuan's, {number}"
-        tok = yield from in_every_form(title, path, inputs + CORPUS.splitlines())
-        yield f"{title}: in both versions of tokenizers", once_saved(tok, text.splitlines()[:50])
+        tok = yield from in_every_form(title, path, odd_texts(2000) + CORPUS.splitlines())
+        plain = WITHOUT_ODD.splitlines()[:50]
+        yield f"{title}: in both versions of tokenizers", once_saved(tok, plain)
         yield f"{title}: the command", by_command(path, "面积是120m²，很大。")
 
 
@@ -739,6 +755,19 @@ def with_ties():
 
 def chinese():
     return read("text/chinese.txt")[:200_000] if DATA.is_dir() else CORPUS
+
+
+def control_space():
+    """If ▁ is a control piece, a space is unknown text."""
+    inputs = list(map("".join, product("az ", repeat=4)))
+    for algorithm in "UNIGRAM", "BPE":
+        model = ModelProto(trainer_spec={"model_type": algorithm}, normalizer_spec=NO_SPACE_RULES)
+        for piece, kind in ("<unk>", 2), ("▁", 3), ("<x>", 4), ("a", 1), ("▁a", 1):
+            model.pieces.add(piece=piece, type=kind)
+        path = written(model)
+        tok, peer = tr.load(path), sentencepiece.SentencePieceProcessor(path)
+        cases = ((text, tok.encode(text), peer.encode(text)) for text in inputs)
+        yield f".model whose space is a control piece: {algorithm}", cases
 
 
 def tied_scores():
@@ -973,19 +1002,54 @@ def recipes():
         yield f"README: chunks of 128 under {name}", cases
 
 
+def gemma_prompt(start, end):
+    """Return a function that writes turns by Gemma 3's published template, less its <bos>. For
+    plain turns of a user and the model, the other versions' differ only in their markers."""
+    file = from_maxtext("examples/chat_templates/gemma-3-27b-chat_template.json")
+    source = json.loads(Path(file).read_bytes())["chat_template"]
+    source = source.replace("<start_of_turn>", start).replace("<end_of_turn>", end)
+    template = jinja2.Template(source, trim_blocks=True, lstrip_blocks=True)  # as in transformers
+    return lambda turns, **options: template.render(
+        messages=[{"role": role, "content": text} for role, text in turns], **options
+    )
+
+
+def with_bos(path):
+    """Save a .model as a tokenizer.json that adds <bos>, as Gemma's own does."""
+    peer = hf.Tokenizer.from_file(saved(tr.load(path)))
+    peer.post_processor = hf.processors.TemplateProcessing(
+        "<bos> $A", special_tokens=[("<bos>", 2)]
+    )
+    peer.save(copy := str(Path(SCRATCH.name, "with_bos.json")))
+    return copy
+
+
+def chat_cases(path, start, end, file):
+    """Hold the recipe, which reads `file`, against SentencePiece with the .model at `path`."""
+    names, peer = recipe("def chat_ids", path=file), sentencepiece.SentencePieceProcessor(path)
+    chat_ids, prompt = names["chat_ids"], gemma_prompt(start, end)
+    # Every piece that is no plain text is a signal, unless it is whitespace or HTML.
+    reserved = [p.piece for p in proto(path).pieces if p.type in (p.CONTROL, p.USER_DEFINED)]
+    tags = [piece for piece in reserved if f"</{piece.strip('</>')}>" in reserved]
+    signals = {peer.piece_to_id(p): p for p in reserved if p.strip("\n\t▁") and p not in tags}
+
+    open_turn = [peer.piece_to_id(start), *names["encode"]("model\n")]
+    for text in [*texts()[::3], "\n\nHi\n", *tags, *random_texts(300, tags)]:
+        turns = [("user", text), ("assistant", text), ("user", "Go on.")]
+        theirs = peer.encode(prompt(turns, add_generation_prompt=True))
+        yield text, chat_ids(turns) + open_turn, theirs
+    named = [signal for signal in signals.values() if "unused" not in signal]
+    for text in [*signals.values(), *random_texts(2000, [*named, end[:4], end[4:]] * 3)]:
+        yield text, [signals[id] for id in chat_ids([(text, text)]) if id in signals], [start, end]
+
+
 def chat_recipe():
     markers = {"tokenizer_gemma4.model": ("<|turn>", "<turn|>")}
     markers["tokenizer.gemma3"] = markers["tokenizer.gemma"] = "<start_of_turn>", "<end_of_turn>"
     for name, (start, end) in markers.items():
-        chat_ids = recipe("def chat_ids", path=gemma_model(name))["chat_ids"]
-        peer, cases = sentencepiece.SentencePieceProcessor(gemma_model(name)), []
-        for text in [*texts()[::3], "\n\nHi\n"]:
-            prompt = f"{start}user\n{text}{end}\n{start}model\n{text}{end}\n"
-            cases.append((text, chat_ids([("user", text), ("model", text)]), peer.encode(prompt)))
-        for text in random_texts(2000, [start, end, end[:4], end[4:], "<bos>"] * 9):
-            found = map(peer.id_to_piece, chat_ids([(text, text)]))
-            cases.append((text, [p for p in found if p in (start, end, "<bos>")], [start, end]))
-        yield f"README: chat_ids, with {name}", cases
+        path = gemma_model(name)
+        for form, file in ("itself", path), ("a copy that adds <bos>", with_bos(path)):
+            yield f"README: chat_ids, {name}: {form}", chat_cases(path, start, end, file)
 
 
 IN_TRANSFORMERS = """
@@ -1111,12 +1175,12 @@ def made_by(module, source):
         return module.load(source)
 
 
-def saved_by(module, old, name):
+def saved_by(module, old, name, inputs):
     path = saved(old, module)
     tok = tr.load(path)
     yield (name, "content"), tok._pipeline.describe(), json.loads(Path(path).read_bytes())
     yield (name, "vocab"), dict(tok.vocab), dict(old.vocab)
-    for text in few_texts():
+    for text in inputs:
         ids = old.encode(text, allow_special=True)
         ours = tok.encode(text, allow_special=True), tok.decode(ids)
         yield (name, text), ours, (ids, old.decode(ids))
@@ -1133,9 +1197,22 @@ def saved_files(step=None):
         cases, count = [], 0
         for source in sources[i % step :: step]:
             if old := made_by(release(version), source):
-                cases += saved_by(release(version), old, source)
+                cases += saved_by(release(version), old, source, few_texts())
                 count += 1
         yield f"{version}: {count} files that it saves", cases
+
+
+def saved_extra_merges():
+    """A copy from 2.0.0 has extra_merges. One from 1.x lacks them, and keeps its own ids too."""
+    for version in RELEASES:
+        module, cases = release(version), []
+        for path in baichuan_models():
+            if old := made_by(module, path):
+                cases += saved_by(module, old, path, odd_texts(300))
+                has_key = "extra_merges" in Path(saved(old, module)).read_text("utf-8")
+                cases.append(("extra_merges", has_key, not version.startswith("1.")))
+        if cases or version == LAST_RELEASE:  # the first releases read no .model
+            yield f"{version}: models like Baichuan's that it saves", cases
 
 
 def all_saved_files():
@@ -1176,10 +1253,10 @@ def released_commands():
 
 USUAL = [published, released_files, released_training, saved_files, rank_files, version_2]
 USUAL += [sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_answers]
-USUAL += [released_commands, extended_llama, tied_scores, like_baichuan]
+USUAL += [released_commands, extended_llama, tied_scores, like_baichuan, saved_extra_merges]
 OTHERS = [all_saved_files, quality, random_version_2, real_gemma, extended, components, trained]
 OTHERS += [languages, recipes, like_yi, bert_flags, subword_nmt, treebank]
-OTHERS += [scripts, chat_recipe, transformers_recipe]
+OTHERS += [scripts, control_space, chat_recipe, transformers_recipe]
 
 
 def report(check):
