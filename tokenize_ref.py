@@ -891,7 +891,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Sel
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
-__version__ = "2.0.0"
+__version__ = "2.1.0"
 __all__ += ["Tokenizer", "Token", "TokenizerError", "train", "Step", "count_words", "balance"]
 __all__ += ["BPE", "WordPiece", "Unigram", "pre_tokenize", "Split", "load", "save", "Measurement"]
 
@@ -2242,13 +2242,15 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
         .tiktoken        cl100k_base or o200k_base
 
     The file's padding, truncation, template for pairs of texts and clean_up_tokenization_spaces
-    are not applied. A key that Hugging Face ignores gets a warning.
+    are not applied. So join a pair yourself: BERT's form is [CLS] A [SEP] B [SEP], and RoBERTa
+    puts two </s> between the texts. A key that Hugging Face ignores gets a warning.
 
     A tokenizer.json is refused if it has:
     - the WordLevel model, the UnicodeScripts pre-tokenizer, the CTC decoder, or a stored dropout;
     - a BPE with both byte fallback and a subword prefix or suffix;
     - a decoder other than Strip after the pieces have been fused;
-    - a pattern that `Split` does not allow;
+    - over 100 steps that normalize and split, over 100 decoders, or a piece over 10,000 characters;
+    - a pattern that `Split` does not allow, or replacements that grow a text over 100-fold;
     - in version 2.0, a Metaspace that prepends "first" after a normalizer that can delete text;
     - in version 2.0, a fancy_regex pattern that Oniguruma reads otherwise, such as \w, \b or ^.
 
@@ -2268,7 +2270,9 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     It is also refused as cut off if it lacks its last line end and is shorter than config.json
     says. Any other cut that comes after the five special tokens goes unnoticed.
 
-    Our decoding differs from Hugging Face's in these corners:
+    We differ from Hugging Face in these corners, all but the first in decoding:
+    - SentencePiece's normalization works as in SentencePiece. Hugging Face loses some combining
+      marks, reads CRLF as one character, and misses a rule of several letters, such as ae to ä.
     - Metaspace turns the inner ▁ of a first piece, such as ▁a▁b, into a space.
     - In a run of byte pieces, only the broken bytes become U+FFFD.
     - An added token of a byte-level file is plain text.
@@ -2377,16 +2381,14 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
         boundary_byte   true if <0x20> then stands for a word's boundary
         rare            the pieces that `restrict` splits
         ties            lists of pieces whose merges share one rank, as in some .model files
-        extra_merges    [rank, left, right] for each merge of a character that has no piece
+        extra_merges    [rank, left, right] for each merge of a character that has no piece, by rank
         exact_scores    true if Unigram's scores must be read to the last bit, or ties could swap
 
-    Other libraries can also differ on a few texts, of which there is no warning:
+    Other libraries also differ, with no warning, in the corners that `load` lists and in these:
     - In WordPiece, they take a word that starts with "##" for a piece that continues a word.
     - They take the text "<unk>" or "<0x41>" for that piece, if the split rule leaves it in one
       word. This happens in WordPiece and Unigram, and in a BPE that is saved with ignore_merges,
       as a .model like Mistral's is for the sake of its user-defined pieces.
-    - Under SentencePiece's normalization, Hugging Face loses some combining marks, reads CRLF as
-      one character, and misses a rule that spans several letters, as ae to ä does.
     """
     _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
     _require(isinstance(path, str | os.PathLike), "save needs a path")
@@ -5142,7 +5144,6 @@ def _all_cases(first: int, last: int) -> _Ranges:
 # 25 the commands, 26 explain, 27 the demo's last section.
 
 import argparse
-from stat import S_ISREG
 
 # 25. The commands ---------------------------------------------------------------------------------
 
@@ -5252,6 +5253,8 @@ def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
 
 
 def _train_flags(parser: _Parser) -> None:
+    parser.epilog = "It reads lines, so it never learns a blank line or an indent after a line end."
+    parser.epilog += " For source code, give whole texts to the function tokenize_ref.train."
     add = parser.add_argument
     about = "the tokenizer.json to write, or -. It replaces only such a file or an empty one"
     add("-o", "--output", metavar="MODEL", required=True, help=about)
@@ -5326,10 +5329,10 @@ def _check_output(output: str, files: list[str]) -> None:
     """Fail now, rather than after training."""
     descriptor = _descriptor(output)
     for name in files:
+        source = 0 if name == "-" else name
         with suppress(OSError):  # what does not exist is not the same file
-            source = os.stat(0 if name == "-" else name)
-            same = os.path.samestat(source, os.stat(output if descriptor is None else descriptor))
-            _require(not (same and S_ISREG(source.st_mode)), f"{output}: it is also an input file")
+            same = os.path.samefile(source, output if descriptor is None else descriptor)
+            _require(not (same and os.path.isfile(source)), f"{output}: it is also an input file")
     if descriptor is not None:
         return
     with _draft(output) as (_, target):  # only a trial, which ends before an old file is read
