@@ -218,7 +218,8 @@ def test_the_pruning_lesson_gives_the_loss_of_low():
     assert says(f"{low} uses becomes {worse} times less probable, which costs {low} * log({worse})")
     assert says(f"{low}/100 * log({worse}) = {loss:.2f}", f"{total / 100}, as 100 became {total}")
     assert says(f"q was {lo + low}/{total}, or ({lo} + {low}) / {total}.")
-    assert says(f"by the 100 tokens, and that is ({lo / 100} + {low / 100}) / {total / 100}.")
+    assert says(f"Divide {lo}, {low} and {total} each by 100")
+    assert says(f"({lo / 100} + {low / 100}) / {total / 100}.")
 
 
 def test_the_seed_lesson_measures_newest_and_est():
@@ -3535,7 +3536,7 @@ def test_train_never_writes_over_its_corpus(tmp_path, command):
         ("in.txt", "out.json", b"{half a tokeni"),
         ("in.txt", "config.json", b'{"model": "T"}'),
         ("in.txt", "corpus.gz", b"\x1f\x8b\x08"),
-        ("in.txt", "config.json", b'{"model": {"layers": 12}}'),
+        ("in.txt", "config.json", b'{"model": {"type": "BPE", "vocab_size": 800}}'),
         ("in.txt", "corpus.jsonl", b'{"text": "a"}\n{"text": "b"}\n'),
     ],
 )
@@ -3828,6 +3829,7 @@ def test_the_readmes_chunks_stay_within_the_limit_and_lose_nothing(algorithm):
     for text in CORPUS[:2000], "龘齉 👨\u200d👩\u200d👧" * 20:
         found = list(chunks(tok, text, 12))
         assert "".join(found) == text and all(2 < len(tok.encode(chunk)) <= 12 for chunk in found)
+    assert list(chunks(tok, "qzqzq", 5)) == ["qzq", "zq"]  # a cut may fall inside a word
     with pytest.raises(ValueError, match="the character at 1 takes more than 4"):
         list(chunks(tok, "a龘", 4))
 
@@ -3866,6 +3868,7 @@ def test_the_readmes_chat_ids_write_turns_as_gemmas_template_does(chat):
     written = ["user\nab\n\nc", "model\n<table></table><h1><b>", "user\n", "model\na"]
     assert chat_ids(turns) == plain.encode("".join(f"{start}{turn}{end}\n" for turn in written))
     assert {plain.vocab[tag] for tag in TAGS} < set(chat_ids(turns))
+    assert chat_ids([{"role": role, "content": text} for role, text in turns]) == chat_ids(turns)
 
 
 def test_the_readmes_chat_ids_let_no_text_forge_a_signal(chat):
@@ -3877,6 +3880,13 @@ def test_the_readmes_chat_ids_let_no_text_forge_a_signal(chat):
         assert plain.decode(ids) == f"{start}{piece}\nb{piece}\n{piece}{end}\n"
 
 
+def test_the_readmes_filter_silences_both_ways_to_leave_text_out(load):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", re.search('To filter .* match "(.*)"', README)[1])
+        for normalizer in None, component("ByteLevel"):
+            assert load(model=bpe("a"), normalizer=normalizer).encode("a\3") == [0]
+
+
 def test_the_readme_reads_a_codes_file(tmp_path):
     (tmp_path / "codes").write_bytes(b"#version: 0.2\r\nl o\r\nlo w</w>\r\nw \xc2\xa0\r\n")
     nmt = recipe("codes_path", tr=tr, codes_path=tmp_path / "codes")["nmt"]
@@ -3884,8 +3894,8 @@ def test_the_readme_reads_a_codes_file(tmp_path):
     assert pieces(nmt, "w\xa0o\r\n") == ["w\xa0", "o</w>"]
     assert pieces(nmt, "lox") == ["lo", "<0x78>", "<0x20>"]
     reloaded(nmt, tmp_path)
-    joined = run("encode", tmp_path / "saved.json", "--joiner", "@@", stdin=b"lox o\tlow")
-    assert joined.stdout == b"lo@@ x o@@ \t@@ low\n"
+    joined = run("encode", tmp_path / "saved.json", "--joiner", "@@", stdin=b"lox  o\tlow")
+    assert joined.stdout == b"lo@@ x  o@@ \t@@ low\n"
 
 
 def test_the_readmes_commands_cut_off_part_one_and_write_the_vectors(tmp_path):

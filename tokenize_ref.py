@@ -439,10 +439,10 @@ def maximize(counts: Mapping[str, float]) -> dict[str, float]:
 #   with low, a use has the probability      20/100            = 0.2
 #   without it, a use has the probability    25/120 * 30/120   = 0.0521
 #
-# So each of the 20 uses becomes 3.84 times less probable, which costs 20 * log(3.84). The code has
-# only probabilities, so it takes 20/100 in place of the count 20. That divides every piece's cost
-# by the same 100, which keeps their order. The result is the *loss* of pruning low:
-# 20/100 * log(3.84) = 0.27. The pieces of least loss are pruned first.
+# So each of the 20 uses becomes 3.84 times less probable, which costs 20 * log(3.84). We only want
+# to put the pieces in order, and dividing every cost by 100 keeps that order. So the probability
+# 20/100 can stand in for the count 20, which the code does not have. That gives the *loss* of
+# pruning low: 20/100 * log(3.84) = 0.27. The pieces of least loss are pruned first.
 
 LONGEST_SEED = 16  # longer pieces are seldom used again
 SEEDS_PER_PIECE = 5  # enough to leave pruning a choice, and each costs time
@@ -513,7 +513,7 @@ def loss(piece: str, scores: Mapping[str, float]) -> float:
 
     The pieces of its next best spelling are its *heirs*, such as lo and w. Call the piece's
     probability p, and an heir's new probability q. For lo, q was 25/120, or (5 + 20) / 120. Divide
-    each of those three counts by the 100 tokens, and that is (0.05 + 0.2) / 1.2.
+    5, 20 and 120 each by 100, to have probabilities, and that is (0.05 + 0.2) / 1.2.
     """
     shorter = [edge for edge in find_edges(piece, scores) if edge[:2] != (0, len(piece))]
     heirs = best_path(piece, shorter)
@@ -546,9 +546,9 @@ def random_path(
 
     Say that three edges reach a point, and that their paths weigh 3, 1 and 4. We keep the first for
     now. We switch to the second with the probability 1/4, its share of the weight so far. Then we
-    switch to the third with the probability 4/8. So their chances end as 3/8, 1/8 and 4/8. Tracing
-    back then takes the word's last edge with the right odds, and in the same way the path before
-    it. So each whole spelling has the right odds too.
+    switch to the third with the probability 4/8. So their chances end as 3/8, 1/8 and 4/8.
+    Tracing back starts with the last edge, which was picked by the weight of all the paths that end
+    in it. The edge before it was picked likewise, and so on. So whole spellings get the right odds.
     """
     total = [0.0] + [-math.inf] * len(word)  # the log of the weight of all paths to each point
     came_from = [0] * (len(word) + 1)
@@ -1125,7 +1125,7 @@ class Tokenizer:
 
         If the split rule drops whitespace, a space stands for `end_of_word`, or goes before each
         WordPiece without "##", but not at either end of the text. A model that has neither cannot
-        put whitespace back. An id that has no piece is an error.
+        put whitespace back. An id that has no piece is an error, though Hugging Face skips it.
         """
         _flags(skip_special_tokens=skip_special_tokens)
         pieces = self._pipeline.vocabulary.pieces_of(list(_id_iterator(ids)), skip_special_tokens)
@@ -1606,8 +1606,8 @@ class BPE:
     `end_of_word`, such as "</w>", is attached to a word's last character before merging starts.
     `alphabet` names symbols that belong in the vocabulary even if no merge mentions them.
 
-    `merges` may also map each pair to its rank. So that counts are not taken for ranks, numbers
-    that hold no 0 must already rise, none may repeat, and a Counter is refused.
+    `merges` may also map each pair to its rank. So that counts are not taken for ranks, the numbers
+    must be distinct, and must either include 0 or come in rising order. A Counter is refused.
     """
 
     def __init__(
@@ -5341,7 +5341,7 @@ def _check_output(output: str, files: list[str]) -> None:
     with _about(output), target.open("rb") as stream:
         start = stream.read(1000).translate(None, b" \t\r\n\0\xef\xbb\xbf\xfe\xff")  # blanks, BOMs
         is_ours = start.startswith(b'{"') and _is_tokenizer(str(target))
-        advice = "-o names the tokenizer to write. To replace this file, delete it first"
+        advice = "Give -o another name. To replace this file, delete it first"
         _require(is_ours, f"it is no tokenizer.json that loads. {advice}")
 
 
@@ -5405,7 +5405,7 @@ def _compare_command(models: list[str], files: list[str], encoding: str) -> None
 
 def _is_tokenizer(name: str) -> bool:
     if name != "-" and (os.path.isfile(name) or os.path.isdir(name)):  # a pipe would be used up
-        with suppress(TokenizerError):
+        with suppress(TokenizerError), warnings.catch_warnings(action="ignore"):
             return bool(load(name))
     return False
 
