@@ -3601,9 +3601,9 @@ def test_train_replaces_an_empty_file_or_a_tokenizer_json_of_any_name(tmp_path, 
     old = "\r\n" + json.dumps({"model": bpe("a")}, indent="\t")
     (tmp_path / name).write_bytes(old.encode(encoding) if encoding else b"")
     (tmp_path / "in.txt").write_text("ab ab")
-    for size in 1, 2:  # the second run replaces our own output
-        tr._train_command([str(tmp_path / "in.txt")], str(tmp_path / name), "utf-8", merges=size)
-        assert len(tr.load(tmp_path / name).model.merges) == size
+    for merges in (("a", "b"),), (("a", "b"), (" ", "ab")):  # the second replaces our own output
+        result = run("train", "in.txt", "-o", name, "--merges", len(merges), cwd=tmp_path)
+        assert result.returncode == 0 and tr.load(tmp_path / name).model.merges == merges
 
 
 @each(

@@ -1204,9 +1204,10 @@ def saved_files(step=None):
 
 def saved_extra_merges():
     """A copy from 2.0.0 has extra_merges. One from 1.x lacks them, and keeps its own ids too."""
+    paths = list(baichuan_models())
     for version in RELEASES:
         module, cases = release(version), []
-        for path in baichuan_models():
+        for path in paths:
             if old := made_by(module, path):
                 cases += saved_by(module, old, path, odd_texts(300))
                 has_key = "extra_merges" in Path(saved(old, module)).read_text("utf-8")
