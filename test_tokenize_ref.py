@@ -2537,6 +2537,15 @@ def test_an_unsupported_component_is_refused_by_name(load, components, cause):
         load(**components)
 
 
+@each("version", ["1.0", "2.0"])
+@each("table", [{"precompiled_charsmap": None}, {"precompiled_charsmap": ""}, {}])
+def test_a_normalizer_that_has_lost_its_table_is_refused(load, version, table):
+    lost = component("Precompiled", **table)
+    for normalizer in lost, component("Sequence", normalizers=[component("NFC"), lost]):
+        with refused("made.json: the Precompiled normalizer has lost its table.*own library"):
+            load(version=version, normalizer=normalizer)
+
+
 @each(
     "data, cause",
     [(None, "No such file"), (b" ", "empty"), (b'{"model": {', "JSON"), (b"\x80\0\xff", "JSON")]
@@ -2739,6 +2748,7 @@ def load_model(tmp_path):
         ({}, "xya<s>", "▁ <unk> a <unk>", " ⁇ a ⁇ "),
         ({"trainer": [*IS_BPE, (44, "?")]}, "xya", "▁ <unk> a", "?a"),
         (WITH_BYTES, "é", "▁ <0xC3> <0xA9>", "é"),
+        ({"spec": [(2, b"")]}, "Ab", "▁ <unk> b", " ⁇ b"),  # with no table, A stays as it is
         ({"spec": [(3, 0)]}, " ab ab", "ab ▁ab", "ab ab"),
         ({"spec": [(4, 0)]}, " a  ", "▁ ▁ a ▁ ▁", " a  "),
         ({"spec": [(3, 0), (4, 0)]}, " ab", "▁ab", " ab"),
@@ -3330,6 +3340,24 @@ def test_files_that_the_release_saved_keep_their_ids(tmp_path, name, text, ids, 
     (tmp_path / "old.json").write_text(RELEASED[name].replace("BYTES", byte_pieces), "utf-8")
     tok = tr.load(tmp_path / "old.json")
     assert tok.encode(text) == ids and tok.decode(ids) == decoded
+
+
+# As 2.1.0 saved it, less whitespace.
+WITHOUT_TABLE = """
+    {"version": "1.0", "truncation": null, "padding": null, "normalizer": {"type": "Precompiled",
+    "precompiled_charsmap": null}, "pre_tokenizer": {"type": "Metaspace", "replacement": "▁",
+    "prepend_scheme": "always", "split": true}, "decoder": {"type": "Metaspace", "replacement": "▁",
+    "prepend_scheme": "always", "split": true}, "model": {"type": "Unigram", "unk_id": 0, "vocab":
+    [["<unk>", 0.0], ["▁", -1.0], ["m", -2.0], ["2", -3.0]]}}"""
+
+
+def test_a_saved_copy_without_its_table_has_its_old_ids_once_its_normalizer_is_null(load):
+    old = json.loads(WITHOUT_TABLE)
+    with refused("has lost its table"):
+        load(**old)
+    tok = load(**old | {"normalizer": None})
+    assert tok.encode("m² m2") == [1, 2, 0, 1, 2, 3]
+    assert tok.decode([1, 2, 0, 1, 2, 3]) == "m<unk> m2"
 
 
 def test_a_folder_stands_for_the_tokenizer_json_in_it(tmp_path):

@@ -891,7 +891,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Sel
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
-__version__ = "2.1.0"
+__version__ = "2.2.0"
 __all__ += ["Tokenizer", "Token", "TokenizerError", "train", "Step", "count_words", "balance"]
 __all__ += ["BPE", "WordPiece", "Unigram", "pre_tokenize", "Split", "load", "save", "Measurement"]
 
@@ -2247,6 +2247,7 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
 
     A tokenizer.json is refused if it has:
     - the WordLevel model, the UnicodeScripts pre-tokenizer, the CTC decoder, or a stored dropout;
+    - a Precompiled normalizer whose table is null, empty or missing, as in OPUS-MT's exports;
     - a BPE with both byte fallback and a subword prefix or suffix;
     - a decoder other than Strip after the pieces have been fused;
     - over 100 steps that normalize and split, over 100 decoders, or a piece over 10,000 characters;
@@ -4184,7 +4185,10 @@ def _build_normalizer(component: _Json) -> Sequence[_Rewrite]:
             return [_Prepend(_keys(component, prepend=str)["prepend"])]
         case "Precompiled":
             table = _keys(component, precompiled_charsmap="")["precompiled_charsmap"]
-            return [_Charsmap(table)] if table else []
+            cause = "the Precompiled normalizer has lost its table, so some ids would be wrong"
+            advice = "Use the model's own library, or delete this normalizer to accept such ids"
+            _require(table, f"{cause}. {advice}")
+            return [_Charsmap(table)]
     _require(kind in _PLAIN_NORMALIZERS, f"unsupported normalizer {kind!r}")
     _keys(component)
     return _PLAIN_NORMALIZERS[kind]

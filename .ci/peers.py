@@ -68,7 +68,7 @@ HUB = {
 }
 RANK_FILES = "cl100k_base", "o200k_base"
 RELEASES = {"1.0.0": "16a90ae", "1.1.0": "dc616ac", "1.2.0": "7d2a8b1", "1.3.0": "d828199"}
-RELEASES |= {"1.4.0": "67de29a", "2.0.0": "bb535cf"}
+RELEASES |= {"1.4.0": "67de29a", "2.0.0": "bb535cf", "2.1.0": "4dd8858"}
 LAST_RELEASE = [*RELEASES][-1]  # calls are compared with this one, and saved files with all
 warnings.filterwarnings("ignore", "other libraries ignore|some .* no id|the vocabulary has")
 warnings.filterwarnings("ignore", "tokenizer.json has no byte fallback")
@@ -1203,7 +1203,7 @@ def saved_files(step=None):
 
 
 def saved_extra_merges():
-    """A copy from 2.0.0 has extra_merges. One from 1.x lacks them, and keeps its own ids too."""
+    """A copy from 2.x has extra_merges. One from 1.x lacks them, and keeps its own ids too."""
     paths = list(baichuan_models())
     for version in RELEASES:
         module, cases = release(version), []
@@ -1214,6 +1214,40 @@ def saved_extra_merges():
                 cases.append(("extra_merges", has_key, not version.startswith("1.")))
         if cases or version == LAST_RELEASE:  # the first releases read no .model
             yield f"{version}: models like Baichuan's that it saves", cases
+
+
+def is_refused(path):
+    try:
+        tr.load(path)
+    except tr.TokenizerError as error:
+        return "has lost its table" in str(error)
+    return False
+
+
+def upgraded_without_table(module, normalizer, step):
+    """Have a release save T5's file with `normalizer`. Then put `step` in its place."""
+    path = Path(SCRATCH.name, "without_table.json")
+    file = json.loads(Path(path_of("t5")).read_bytes())
+    path.write_text(json.dumps(file | {"normalizer": normalizer}))
+    old = module.load(path)
+    copy = Path(saved(old, module))
+    yield "both are refused", [is_refused(path), is_refused(copy)], [True, True]
+    copy.write_text(json.dumps(json.loads(copy.read_bytes()) | {"normalizer": step}))
+    tok = tr.load(copy)
+    yield "vocab", dict(tok.vocab), dict(old.vocab)
+    for text in ["…", "m²", *few_texts()]:
+        ids = old.encode(text)
+        yield text, (tok.encode(text), tok.decode(ids)), (ids, old.decode(ids))
+
+
+def saved_without_table():
+    """The README's step for a normalizer that has lost its table, alone and in a Sequence."""
+    lost, other = {"type": "Precompiled", "precompiled_charsmap": None}, {"type": "Lowercase"}
+    both, rest = ({"type": "Sequence", "normalizers": each} for each in ([lost, other], [other]))
+    for version in RELEASES:
+        cases = [*upgraded_without_table(release(version), lost, None)]
+        cases += upgraded_without_table(release(version), both, rest)
+        yield f"{version}: a copy without its table, after the step for upgrading", cases
 
 
 def all_saved_files():
@@ -1255,6 +1289,7 @@ def released_commands():
 USUAL = [published, released_files, released_training, saved_files, rank_files, version_2]
 USUAL += [sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_answers]
 USUAL += [released_commands, extended_llama, tied_scores, like_baichuan, saved_extra_merges]
+USUAL += [saved_without_table]
 OTHERS = [all_saved_files, quality, random_version_2, real_gemma, extended, components, trained]
 OTHERS += [languages, recipes, like_yi, bert_flags, subword_nmt, treebank]
 OTHERS += [scripts, control_space, chat_recipe, transformers_recipe]
