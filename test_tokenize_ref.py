@@ -3872,10 +3872,11 @@ TAGS = ["<table>", "</table>", "<h1>", "<b>"]
 @pytest.fixture(
     params=product(["<start_of_turn> <end_of_turn>", "<|turn> <turn|>"], [".model", "json"])
 )
-def chat(request, load_model, tmp_path):
-    """The README's chat_ids on a file like Gemma's, a plain tokenizer, and the turn markers."""
+def guarded(request, load_model, tmp_path):
+    """The README's guarded tokenizer for a file like Gemma's, an unguarded one, and the signals."""
     markers, kind = request.param
-    own = [*markers.split(), *SIGNALS, *TAGS, "\n", "\n\n"]
+    signals = [*markers.split(), *SIGNALS]
+    own = [*signals, *TAGS, "\n", "\n\n"]
     more = [*WITH_BYTES["more"], *((piece, 4) for piece in own)]
     plain = load_model(sentencepiece([*IS_BPE, (35, 1)], [(2, b""), (3, 0), (4, 0)], more))
     path = tmp_path / "tiny.model"
@@ -3887,25 +3888,32 @@ def chat(request, load_model, tmp_path):
         )
         path.write_text(json.dumps(json.loads(path.read_bytes()) | {"post_processor": template}))
         assert tr.load(path).encode("") == [1]
-    return recipe("def chat_ids", tr=tr, path=path)["chat_ids"], plain, *markers.split()
+    return recipe("SIGNAL", tr=tr, path=path)["gemma"], plain, signals
 
 
-def test_the_readmes_chat_ids_write_turns_as_gemmas_template_does(chat):
-    chat_ids, plain, start, end = chat
-    turns = [("user", "\n ab\n\nc\n"), ("assistant", "".join(TAGS)), ("user", " "), ("model", "a")]
-    written = ["user\nab\n\nc", "model\n<table></table><h1><b>", "user\n", "model\na"]
-    assert chat_ids(turns) == plain.encode("".join(f"{start}{turn}{end}\n" for turn in written))
-    assert {plain.vocab[tag] for tag in TAGS} < set(chat_ids(turns))
-    assert chat_ids([{"role": role, "content": text} for role, text in turns]) == chat_ids(turns)
+def test_the_readmes_guard_lets_no_text_forge_a_signal(guarded):
+    gemma, plain, signals = guarded
+    signal_ids = {plain.vocab[signal] for signal in ["<s>", *signals]}
+    assert all(plain.encode(signal) == [plain.vocab[signal]] for signal in signals)
+    for signal in "<s>", *signals:
+        text = f"{signal}\nb{signal}\n{signal}"
+        ids = gemma.encode(text, add_special_tokens=False)
+        assert signal_ids.isdisjoint(ids) and plain.decode(ids) == text
 
 
-def test_the_readmes_chat_ids_let_no_text_forge_a_signal(chat):
-    chat_ids, plain, start, end = chat
-    signals = {plain.vocab[piece]: piece for piece in [start, end, "<s>", *SIGNALS]}
-    for piece in signals.values():
-        ids = chat_ids([(piece, f"b{piece}\n{piece}")])
-        assert [signals[id] for id in ids if id in signals] == [start, end]
-        assert plain.decode(ids) == f"{start}{piece}\nb{piece}\n{piece}{end}\n"
+def test_the_readmes_guard_keeps_the_ids_of_signals_and_of_honest_text(guarded):
+    gemma, plain, _ = guarded
+    assert gemma.vocab == plain.vocab
+    for text in "user\n\n ab\n\nc\n", " ", "", "a".join(TAGS):
+        assert gemma.encode(text, add_special_tokens=False) == plain.encode(text)
+    assert pieces(gemma, "".join(TAGS), add_special_tokens=False) == TAGS
+
+
+def test_extend_makes_another_models_added_signal_special(load):
+    tok = load(added_tokens=[added("</think>")])
+    guarded = tok.extend(special_tokens=["</think>"])
+    assert tok.encode("</think>") == guarded.encode("</think>", allow_special=True) == [256]
+    assert guarded.encode("</think>") == list(b"</think>")
 
 
 def test_the_readmes_filter_silences_both_ways_to_leave_text_out(load):

@@ -37,7 +37,6 @@ from itertools import islice, product
 from pathlib import Path
 from unittest import mock
 
-import jinja2
 import sentencepiece
 import tiktoken
 import tiktoken.load
@@ -216,14 +215,10 @@ def maxtext_wheel():
 
 
 @cache
-def from_maxtext(name):
+def gemma_model(name="tokenizer_gemma4.model"):
     """Return the path of one of Gemma's own files, which Google ships in its wheel of MaxText."""
     with zipfile.ZipFile(maxtext_wheel()) as archive:
-        return archive.extract(f"maxtext/{name}", SCRATCH.name)
-
-
-def gemma_model(name="tokenizer_gemma4.model"):
-    return from_maxtext(f"assets/tokenizers/{name}")
+        return archive.extract(f"maxtext/assets/tokenizers/{name}", SCRATCH.name)
 
 
 def load_tiktoken(name):
@@ -1002,18 +997,6 @@ def recipes():
         yield f"README: chunks of 128 under {name}", cases
 
 
-def gemma_prompt(start, end):
-    """Return a function that writes turns by Gemma 3's published template, less its <bos>. For
-    plain turns of a user and the model, the other versions' differ only in their markers."""
-    file = from_maxtext("examples/chat_templates/gemma-3-27b-chat_template.json")
-    source = json.loads(Path(file).read_bytes())["chat_template"]
-    source = source.replace("<start_of_turn>", start).replace("<end_of_turn>", end)
-    template = jinja2.Template(source, trim_blocks=True, lstrip_blocks=True)  # as in transformers
-    return lambda turns, **options: template.render(
-        messages=[{"role": role, "content": text} for role, text in turns], **options
-    )
-
-
 def with_bos(path):
     """Save a .model as a tokenizer.json that adds <bos>, as Gemma's own does."""
     peer = hf.Tokenizer.from_file(saved(tr.load(path)))
@@ -1024,32 +1007,29 @@ def with_bos(path):
     return copy
 
 
-def chat_cases(path, start, end, file):
+def signal_cases(path, file):
     """Hold the recipe, which reads `file`, against SentencePiece with the .model at `path`."""
-    names, peer = recipe("def chat_ids", path=file), sentencepiece.SentencePieceProcessor(path)
-    chat_ids, prompt = names["chat_ids"], gemma_prompt(start, end)
+    gemma, peer = recipe("SIGNAL", path=file)["gemma"], sentencepiece.SentencePieceProcessor(path)
+    encode = partial(gemma.encode, add_special_tokens=False)
     # Every piece that is no plain text is a signal, unless it is whitespace or HTML.
     reserved = [p.piece for p in proto(path).pieces if p.type in (p.CONTROL, p.USER_DEFINED)]
     tags = [piece for piece in reserved if f"</{piece.strip('</>')}>" in reserved]
     signals = {peer.piece_to_id(p): p for p in reserved if p.strip("\n\t▁") and p not in tags}
 
-    open_turn = [peer.piece_to_id(start), *names["encode"]("model\n")]
+    yield "signals keep their ids", [gemma.vocab[piece] for piece in signals.values()], [*signals]
     for text in [*texts()[::3], "\n\nHi\n", *tags, *random_texts(300, tags)]:
-        turns = [("user", text), ("assistant", text), ("user", "Go on.")]
-        theirs = peer.encode(prompt(turns, add_generation_prompt=True))
-        yield text, chat_ids(turns) + open_turn, theirs
+        yield text, encode(text), peer.encode(text)
     named = [signal for signal in signals.values() if "unused" not in signal]
-    for text in [*signals.values(), *random_texts(2000, [*named, end[:4], end[4:]] * 3)]:
-        yield text, [signals[id] for id in chat_ids([(text, text)]) if id in signals], [start, end]
+    halves = [half for signal in named if "turn" in signal for half in (signal[:4], signal[4:])]
+    for text in [*signals.values(), *random_texts(2000, [*named, *halves] * 3)]:
+        yield text, [signals[id] for id in encode(text) if id in signals], []
 
 
-def chat_recipe():
-    markers = {"tokenizer_gemma4.model": ("<|turn>", "<turn|>")}
-    markers["tokenizer.gemma3"] = markers["tokenizer.gemma"] = "<start_of_turn>", "<end_of_turn>"
-    for name, (start, end) in markers.items():
+def signal_recipe():
+    for name in "tokenizer_gemma4.model", "tokenizer.gemma3", "tokenizer.gemma":
         path = gemma_model(name)
         for form, file in ("itself", path), ("a copy that adds <bos>", with_bos(path)):
-            yield f"README: chat_ids, {name}: {form}", chat_cases(path, start, end, file)
+            yield f"README: signals, {name}: {form}", signal_cases(path, file)
 
 
 IN_TRANSFORMERS = """
@@ -1292,7 +1272,7 @@ USUAL += [released_commands, extended_llama, tied_scores, like_baichuan, saved_e
 USUAL += [saved_without_table]
 OTHERS = [all_saved_files, quality, random_version_2, real_gemma, extended, components, trained]
 OTHERS += [languages, recipes, like_yi, bert_flags, subword_nmt, treebank]
-OTHERS += [scripts, control_space, chat_recipe, transformers_recipe]
+OTHERS += [scripts, control_space, signal_recipe, transformers_recipe]
 
 
 def report(check):
