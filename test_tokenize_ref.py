@@ -1890,6 +1890,7 @@ def test_normal_forms_equal_unicodedata_with_and_without_spans(form):
     [
         ("nfc", "e\u0301x", [("é", 0, 2), ("x", 2, 3)]),
         ("nfkc", "ﬁx", [("f", 0, 1), ("i", 0, 1), ("x", 1, 2)]),
+        ("strip_accents", "xe\u0301", [("x", 0, 1), ("e", 1, 2)]),  # the accent is in no span
         ("lowercase", "ΟΣ", [("ο", 0, 1), ("σ", 1, 2)]),
         (["lowercase", "strip_accents"], "İÉx", [("i", 0, 1), ("e", 1, 2), ("x", 2, 3)]),
     ],
@@ -2105,6 +2106,7 @@ def test_each_decoder_of_a_file(load, decoders, vocab, expected):
         (bpe(["a", "b", "c", "ab", "abc"], [["a", "b"]]), "abc", "ab c"),
         (bpe(["a", "b", "c", "ab", "bc"], ["a b", "b c", "a b"]), "abc", "a bc"),
         (bpe(["?", "a"], unk_token="?", fuse_unk=True), "xxax", "? a ?"),
+        (bpe(["?", "a", "a?"], ["a ?"], unk_token="?"), "ax", "a ?"),  # Hugging Face has a?
         (bpe(["?", "<0x78>"], unk_token="?", byte_fallback=True), "xy", "<0x78> ?"),
         (
             bpe(
@@ -2337,6 +2339,14 @@ def test_growth_that_loading_cannot_foresee_is_refused_as_it_happens(load):
     doubling = component("Sequence", normalizers=[component("ByteLevel")] * 50)
     with refused("100 times its length"):
         load(normalizer=doubling).encode("é")
+    steps = [TENFOLD | {"content": "b" * 11}]
+    steps.append(component("Replace", pattern={"String": "b"}, content="c" * 11))
+    encoder = load(normalizer=component("Sequence", normalizers=steps))
+    decoder = load(decoder=component("Sequence", decoders=steps), model=bpe(["a" * 100]))
+    with refused("100 times its length"):
+        encoder.encode("a" * 100)
+    with refused("100 times its length"):
+        decoder.decode([0])
     padding = [component("Replace", pattern={"String": c}, content=f" {c} ") for c in "!?.,;:()[]"]
     assert load(normalizer=component("Sequence", normalizers=padding)).encode("!") == list(b" ! ")
 
@@ -2595,7 +2605,7 @@ def test_the_limit_holds_for_a_stream_with_no_end_and_for_a_member_of_an_archive
 )
 def test_a_models_other_files_are_refused_with_the_way_to_one_that_loads(tmp_path, data):
     (tmp_path / "other").write_bytes(data)
-    with refused("What loads is a tokenizer.json.*save_pretrained"):
+    with refused("What loads is a tokenizer.json in Hugging Face's format.*save_pretrained"):
         tr.load(tmp_path / "other")
     with refused("has no tokenizer.json.*wav2vec2, have no such file"):
         tr.load(tmp_path)
@@ -3893,10 +3903,10 @@ def guarded(request, load_model, tmp_path):
 
 def test_the_readmes_guard_lets_no_text_forge_a_signal(guarded):
     gemma, plain, signals = guarded
-    signal_ids = {plain.vocab[signal] for signal in ["<s>", *signals]}
-    assert all(plain.encode(signal) == [plain.vocab[signal]] for signal in signals)
-    for signal in "<s>", *signals:
-        text = f"{signal}\nb{signal}\n{signal}"
+    signal_ids = {plain.vocab[piece] for piece in ["<s>", *signals]}
+    assert all(plain.encode(piece) == [plain.vocab[piece]] for piece in signals)
+    for piece in "<s>", *signals:
+        text = f"{piece}\nb{piece}\n{piece}"
         ids = gemma.encode(text, add_special_tokens=False)
         assert signal_ids.isdisjoint(ids) and plain.decode(ids) == text
 

@@ -911,10 +911,11 @@ class TokenizerError(ValueError):
 
 
 class Token(NamedTuple):
-    """A piece in use. Its *span* says where it came from: text[start:end] of the caller's string.
+    r"""A piece in use. Its *span* says where it came from: text[start:end] of the caller's string.
 
     The byte pieces of one character share its span. Text that is inserted, such as a leading ▁,
     has an empty span, and a template's tokens have (0, 0). Neither starts nor ends ever go back.
+    Text that normalization deletes may lie in no span: uncased BERT's for "Jose\u0301" is (0, 4).
     """
 
     id: int
@@ -1106,8 +1107,7 @@ class Tokenizer:
         if isinstance(model, BPE) and dropout:
             sample = partial(model.segment, dropout=dropout, rng=rng)
         elif isinstance(model, Unigram) and alpha is not None:
-            sample = partial(model.segment, alpha=alpha, rng=rng)
-            sample("")  # refuse a bad alpha even if the text has no words
+            sample = partial(model.segment, alpha=_checked_alpha(alpha), rng=rng)
         else:
             return self._cached_encoder
         return _Encoder(self._pipeline, self._pipeline.late_stages, sample)
@@ -1884,7 +1884,7 @@ class Unigram:
         if alpha is None:
             pieces = best_path(word, self._edges(word))
         else:
-            alpha = _number("alpha", alpha, 0, 1_000_000)
+            alpha = _checked_alpha(alpha)
             pieces = random_path(word, self._edges(word), self._scores, alpha, _generator(rng))
         if all(map(self._scores.__contains__, pieces)):
             return pieces
@@ -2221,8 +2221,8 @@ _ADVICE = (
     "M2M100 and wav2vec2, have no such file, and need their own library"
 )
 _WHAT_LOADS = (
-    "What loads is a tokenizer.json, SentencePiece's .model, BERT's vocab.txt, and tiktoken's "
-    f"cl100k_base and o200k_base. {_ADVICE}"
+    "What loads is a tokenizer.json in Hugging Face's format, SentencePiece's .model, BERT's "
+    f"vocab.txt, and tiktoken's cl100k_base and o200k_base. {_ADVICE}"
 )
 _SENTENCEPIECE_START = (  # the fields of a .model may come in any order
     rb"[\x12\x1a]"  # its settings
@@ -2234,7 +2234,7 @@ _SENTENCEPIECE_START = (  # the fields of a .model may come in any order
 def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     r"""Read a tokenizer from a file of at most 256 MiB, which may come from importlib.resources.
 
-        tokenizer.json   version 1.0 or 2.0; or the folder that has it
+        tokenizer.json   Hugging Face's, of version 1.0 or 2.0; or the folder that has it
         .model           SentencePiece's Unigram or BPE. Its control pieces are special tokens, and
                          its user-defined ones, such as Gemma's <start_of_turn>, always match. It
                          has no template. The unknown token decodes as unk_surface, usually " ⁇ "
@@ -2251,7 +2251,9 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     - a BPE with both byte fallback and a subword prefix or suffix;
     - a decoder other than Strip after the pieces have been fused;
     - over 100 steps that normalize and split, over 100 decoders, or a piece over 10,000 characters;
-    - a pattern that `Split` does not allow, or replacements that grow a text over 100-fold;
+    - a pattern that `Split` does not allow, or a Replace whose content passes 1,000 characters;
+    - over 6 pre-tokenizing steps that lengthen a text, by a space in front or by spelling bytes;
+    - steps that grow a text over 100-fold. It may load, and be refused by `encode` or `decode`;
     - in version 2.0, a Metaspace that prepends "first" after a normalizer that can delete text;
     - in version 2.0, a fancy_regex pattern that Oniguruma reads otherwise, such as \w, \b or ^.
 
@@ -2271,9 +2273,12 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     It is also refused as cut off if it lacks its last line end and is shorter than config.json
     says. Any other cut that comes after the five special tokens goes unnoticed.
 
-    We differ from Hugging Face in these corners, all but the first in decoding:
-    - SentencePiece's normalization works as in SentencePiece. Hugging Face loses some combining
-      marks, reads CRLF as one character, and misses a rule of several letters, such as ae to ä.
+    We differ from Hugging Face in these corners, all but the first two in decoding:
+    - SentencePiece's normalization works as in SentencePiece. Hugging Face looks up whole graphemes
+      instead. So it loses some combining marks, leaves half-width ｶﾞ and Bengali U+09C7 U+09BE
+      uncomposed, reads CRLF as one character, and misses rules of several letters, such as ae to ä.
+    - Our BPE never merges across a character that has no piece, except the bytes that Falcon lacks.
+      Hugging Face can, since it merges after it drops the character or writes <unk> for it.
     - Metaspace turns the inner ▁ of a first piece, such as ▁a▁b, into a space.
     - In a run of byte pieces, only the broken bytes become U+FFFD.
     - An added token of a byte-level file is plain text.
@@ -2343,7 +2348,7 @@ def _parse_json(data: bytes, advice: str = "") -> _Json:
 
 def _from_json(data: bytes) -> _Json:
     file = _parse_json(data, f", nor of another known format. {_WHAT_LOADS}")
-    _require(isinstance(file.get("model"), dict), f"it is not a tokenizer.json. {_WHAT_LOADS}")
+    _require(isinstance(file.get("model"), dict), f"it is in another format. {_WHAT_LOADS}")
     version = file.get("version")
     known = version in (None, "1.0", "2.0")
     _require(known, f"its version is {reprlib.repr(version)}, and only 1.0 and 2.0 are supported")
@@ -2532,7 +2537,7 @@ class _Vocabulary:
         <0x20> goes before those that start a WordPiece word, and after those that end a BPE word.
         Without byte fallback, the unknown token stands for a character (BPE), for a run of them
         (Unigram), or for the whole word (WordPiece). A file that has neither leaves the piece out,
-        with a warning. Unlike Hugging Face's, its BPE has not merged across the gap.
+        with a warning.
         """
         placed: list[_Placed] = []
         end = 0
@@ -2707,9 +2712,6 @@ class _Charsmap(_Rewrite):
     UTF-8, and the NUL-ended replacements. A unit of the trie holds its byte in bits 0 to 7, "a key
     ends here" in bit 8, and from bit 10 an offset, times 256 if bit 9 is set. Its child is at index
     XOR offset XOR byte. The child for byte 0 is a *value*: bit 31, and the replacement's position.
-
-    Hugging Face looks up whole graphemes instead. So it loses some combining marks, and leaves
-    others uncomposed, as in half-width ｶﾞ or Bengali U+09C7 U+09BE.
     """
 
     IS_VALUE = 0x80000000  # bit 31
@@ -4906,6 +4908,10 @@ def _id_iterator(ids: Iterable[int]) -> Iterator[int]:
     except TypeError:
         shown = reprlib.repr(ids)
         raise TokenizerError(f"ids must be a sequence of integers, not {shown}") from None
+
+
+def _checked_alpha(alpha: Any) -> float:
+    return _number("alpha", alpha, 0, 1_000_000)
 
 
 def _generator(rng: Any) -> Random:

@@ -832,6 +832,7 @@ def known_answers():
         ([n for n in range(1000) if len(gpt4.encode(str(n))) > 1], []),
         ({token[2:] for token in t5.tokenize("\ufdfa", add_special_tokens=False)[1:]}, {(0, 1)}),
         ("Иванов".encode() in pickle.dumps([t5.encode("Иванов"), t5]), False),
+        (tr.load(path_of("bert-uncased")).tokenize("Jose\u0301")[1][1:], ("jose", 0, 4)),
         (t5.encode("e\u0302\u0301"), t5.encode("\u1ebf")),
         (xlmr.decode(xlmr.encode("e\u0302\u0301"), skip_special_tokens=True), "\u1ebf"),
     ]
@@ -1043,12 +1044,18 @@ json.dump(tok(texts).input_ids, sys.stdout)
 def transformers_recipe():
     command = [python_with("transformers==5.27.1"), "-c", IN_TRANSFORMERS]
     wordpiece = tr.train(CORPUS, "wordpiece", vocab_size=2000, split="bert", byte_fallback=False)
-    llama, bos = tr.load(mistral("tokenizer.model.v1")), {"bos_token": "<s>", "add_bos_token": True}
-    for name, tok, options, front in ("WordPiece", wordpiece, {}, []), (".model", llama, bos, [1]):
+    jobs = [("a WordPiece", wordpiece, {}, [])]
+    models = [("Mistral's", mistral("tokenizer.model.v1"), "<s>")]
+    models.append(("Gemma's", gemma_model(), "<bos>"))
+    for name, path, bos in models:
+        front = [sentencepiece.SentencePieceProcessor(path).bos_id()]
+        options = {"bos_token": bos, "add_bos_token": True}
+        jobs.append((f"{name} .model", tr.load(path), options, front))
+    for name, tok, options, front in jobs:
         job = json.dumps([saved(tok), options, texts()[::9]])
         theirs = json.loads(subprocess.check_output(command, input=job, text=True))
         ours = [front + tok.encode(text) for text in texts()[::9]]
-        yield f"README: a {name} in transformers", zip(texts()[::9], ours, theirs, strict=True)
+        yield f"README: {name} in transformers", zip(texts()[::9], ours, theirs, strict=True)
 
 
 def part_one_recipe():
