@@ -504,7 +504,10 @@ VECTORS = r"""
  "segment_bpe": [
   ["abc", [["b", "c"], ["a", "b"]], ["a", "bc"]],
   ["abc", [["a", "b"], ["a", "bc"]], ["ab", "c"]],
-  ["bbbbbb\u0301\nbaaa\ud835\udc00", [["a", "a"]], ["b", "b", "b", "b", "b", "b", "\u0301", "\n", "b", "aa", "a", "\ud835\udc00"]],
+  ["bbbbbb\u0301\nbaaa\ud835\udc00", [["a", "a"]],
+   ["b", "b", "b", "b", "b", "b", "\u0301", "\n", "b", "aa", "a", "\ud835\udc00"]],
+  ["-------------------------------------", [["-", "-"], ["--", "--"]],
+   ["----", "----", "----", "----", "----", "----", "----", "----", "----", "-"]],
   ["abab", [["ab", "a"], ["a", "b"]], ["aba", "b"]],
   ["abc   ,,,|||", [[" ", " "], [" ", "  "], ["b", "c"], [",", ","], [",", ",,"], ["|", "|"], ["|", "||"], ["x", "x"],
    ["y", "y"], ["z", "z"], ["a", "b"]], ["a", "bc", "  ", " ", ",,", ",", "||", "|"]]],
@@ -575,6 +578,12 @@ VECTORS = r"""
    ["<", -34.5387763949], [">", -0.6931471806], ["x", -34.5387763949], [" <0x41", -0.6931471806]]],
   [{"valueOf": 2}, 1, [["O", -34.5387763949], ["a", -34.5387763949], ["e", -34.5387763949], ["f", -34.5387763949],
    ["l", -34.5387763949], ["u", -34.5387763949], ["v", -34.5387763949], ["valueOf", 0.0]]],
+  [{"probabilities": 2}, 12, [["a", -34.5387763949], ["b", -34.5387763949], ["e", -34.5387763949],
+   ["i", -34.5387763949], ["l", -34.5387763949], ["o", -34.5387763949], ["p", -34.5387763949], ["r", -34.5387763949],
+   ["s", -34.5387763949], ["t", -34.5387763949], ["probabilities", 0.0], ["abi", -34.5387763949],
+   ["abil", -34.5387763949], ["abilit", -34.5387763949], ["abilities", -34.5387763949], ["bil", -34.5387763949],
+   ["ies", -34.5387763949], ["ili", -34.5387763949], ["ilities", -34.5387763949], ["itie", -34.5387763949],
+   ["prob", -34.5387763949], ["roba", -34.5387763949]]],
   [{"a": 1000000000, "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb": 1}, 0, [["a", -6.5e-08],
    ["b", -16.5488786321]]]],
  "segment_unigram": [
@@ -672,7 +681,7 @@ def test_the_vectors_hold_for_all_twelve_functions():
 
 
 def test_the_vectors_are_short_and_mean_the_same_in_every_unicode_version():
-    assert VECTORS.isascii() and VECTORS.count("\n") <= 140
+    assert VECTORS.isascii() and VECTORS.count("\n") <= 150
     for char in json.dumps(json.loads(VECTORS), ensure_ascii=False):
         assert unicodedata.category(char) == unicodedata.ucd_3_2_0.category(char)
 
@@ -696,6 +705,11 @@ def by_selection(ranked):
     return ranked
 
 
+def unstable(items, key):
+    """Sort by `key` alone. Like Rust's sort_unstable, keep ties in order only up to 20 items."""
+    return sorted(items if len(items) <= 20 else items[::-1], key=key)
+
+
 HABITS = {
     "utf16": lambda text: text.encode("utf-16-be"),
     "units": lambda text: re.sub("[\U00010000-\U0010ffff]", "\ud835\udc00", text),
@@ -704,6 +718,7 @@ HABITS = {
     "fits": lambda piece: len(piece.encode()) <= 16,
     "no_number": lambda key: not key.isdigit(),  # an object lists keys such as "1" first
     "by_selection": by_selection,
+    "unstable": unstable,
     "by_end": lambda *given: sorted(tr.find_edges(*given), key=lambda edge: edge[1]),
 }
 GLUED = (  # look a pair up by its two halves, with some text between them
@@ -849,6 +864,13 @@ GLUED = (  # look a pair up by its two halves, with some text between them
             (name, "list(word)", f"re.findall({character!r}, word)")
             for name, character in product(["train_bpe", "segment_bpe"], [".", "(?s).\u0301*"])
         ),
+        # Rust: a sort by the first key alone, which is stable only on short lists.
+        ("segment_bpe", "sorted(ranked)]", "unstable(ranked, lambda place: place[0])]"),
+        (
+            "train_unigram",
+            "longer.sort(key=lambda piece: (-loss(piece, scores), piece))",
+            "longer = unstable(sorted(longer), lambda piece: -loss(piece, scores))",
+        ),
         # C and Go: bytes, integers, and strings that end at NUL.
         ("train_unigram", "not is_reserved(piece):", "not is_reserved(piece) and fits(piece):"),
         ("train_bpe", "-pairs[pair], pair", "-pairs[pair], list(map(signed_bytes, pair))"),
@@ -920,7 +942,7 @@ def test_part_one_prints_the_demo_on_any_console_but_not_when_it_is_imported(alo
     result = run(script=alone, PYTHONIOENCODING="ascii")
     assert (result.returncode, result.stderr) == (0, b"")
     output = result.stdout.decode()
-    assert "from corpus.txt" in output and "</w>" not in output
+    assert "from the start of corpus.txt" in output and "</w>" not in output
     assert re.search(r"BPE +n <0xC3> <0xA9> e +\[261, 196, 170, 258] +n\\xe9e", output)
     imported = run("import subwords", script="-c", cwd=alone.parent)
     assert (imported.returncode, imported.stdout) == (0, b"")
@@ -1023,7 +1045,7 @@ def test_a_bad_byte_far_past_what_the_demo_reads_is_no_error(beside, word, count
 def test_the_demo_spells_words_of_anybodys_corpus(beside, capsys, corpus, rare, common):
     beside.write_text(corpus, "utf-8")
     rows = printed(tr.demo_corpus, capsys)
-    assert rows[1].startswith("4. Each learns up to 100 pieces from corpus.txt")
+    assert rows[1].startswith("4. Each learns up to 100 pieces from the start of corpus.txt")
     assert f"5. Two of those spell {rare!r} at random, 100 times each." in rows
     assert rows[-5] == f"{common!r} {len(common)} 1{common}"
 
@@ -3807,7 +3829,7 @@ def test_explain_shows_every_model_under_its_number_of_ids(folder, tmp_path):
 def test_explain_without_a_model_trains_three_on_the_demos_corpus():
     output = run("explain", "The slowest").stdout.decode()
     assert re.findall(r"^== (\w+)", output, re.M) == ["BPE", "WordPiece", "Unigram"]
-    assert "pieces: The ␣slow est" in output and "trained on corpus.txt" in output
+    assert "pieces: The ␣slow est" in output and "trained on the start of corpus.txt" in output
 
 
 @each("way", ["piped", "compiled", "zipped"])
@@ -3821,7 +3843,7 @@ def test_explain_passes_over_a_corpus_as_the_demo_does(beside, capsys):
     beside.write_text(CORPUS, "utf-16")
     rows = printed(partial(tr._explain_command, "a", None), capsys)
     assert rows[0] == "Passing over corpus.txt: it is not UTF-8 text."
-    assert rows[1].startswith("These three are trained on this file.")
+    assert rows[1].startswith("These three are trained on the start of this file.")
 
 
 # The demo's last section --------------------------------------------------------------------------

@@ -718,7 +718,7 @@ def demo_corpus() -> None:
     held_back = min(400, len(words) // 2)
     counts = Counter(words[:-held_back])
     passage = words[-held_back:]
-    print(f"4. Each learns up to 100 pieces from {source}, and spells a passage that is held back.")
+    print(f"4. Each learns up to 100 pieces from the start of {source}, and spells a new passage.")
     print("Fewer tokens cost a model less. Which of the three needs fewest depends on the text.")
     print("Each character that was seen has an id too. WordPiece may give it two, as a and ##a.\n")
     merges = train_bpe(counts, 100)
@@ -5257,7 +5257,7 @@ def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
     add("-m", "--model", **models, required=True)
     add = command("explain", _explain_command, "show why a text is cut as it is").add_argument
     add("text", metavar="TEXT", help="put -- before one that starts with a dash")
-    default = "three, trained on the corpus.txt beside the module, or without one on its own text"
+    default = "three, trained on the start of the corpus.txt beside the module, or of the module"
     add("-m", "--model", **models, help=f"default: {default}")
     return parser, commands.choices
 
@@ -5491,7 +5491,7 @@ def _explain_command(text: str, models: list[str] | None) -> None:
         source, words = demo_words()
         _require(words, "there is no corpus.txt to train on, so give -m MODEL")
         size = 800 + 2 * len(set("".join(words)))  # WordPiece has two forms of each character
-        print(f"These three are trained on {source}. For another tokenizer, give -m MODEL.\n")
+        print(f"These three are trained on the start of {source}. For another, give -m MODEL.\n")
         algorithms = "bpe", "wordpiece", "unigram"
         toks = [train(Counter(words), algorithm, vocab_size=size) for algorithm in algorithms]
     for i, tok in enumerate(toks):
