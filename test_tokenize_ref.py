@@ -2574,7 +2574,7 @@ def test_an_unsupported_component_is_refused_by_name(load, components, cause):
 def test_a_normalizer_that_has_lost_its_table_is_refused(load, version, table):
     lost = component("Precompiled", **table)
     for normalizer in lost, component("Sequence", normalizers=[component("NFC"), lost]):
-        with refused("made.json: the Precompiled normalizer has lost its table.*own library"):
+        with refused("made.json: the Precompiled normalizer has lost its table.*or delete this"):
             load(version=version, normalizer=normalizer)
 
 

@@ -2247,12 +2247,12 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
 
     A tokenizer.json is refused if it has:
     - the WordLevel model, the UnicodeScripts pre-tokenizer, the CTC decoder, or a stored dropout;
-    - a Precompiled normalizer whose table is null, empty or missing, as in OPUS-MT's exports;
+    - a Precompiled normalizer whose table, precompiled_charsmap, is null, empty or missing;
     - a BPE with both byte fallback and a subword prefix or suffix;
     - a decoder other than Strip after the pieces have been fused;
     - over 100 steps that normalize and split, over 100 decoders, or a piece over 10,000 characters;
     - a pattern that `Split` does not allow, or a Replace whose content passes 1,000 characters;
-    - over 6 pre-tokenizing steps that lengthen a text, by a space in front or by spelling bytes;
+    - over 6 pre-tokenizing steps that put a space in front or spell bytes (ByteLevel can be two);
     - steps that grow a text over 100-fold. It may load, and be refused by `encode` or `decode`;
     - in version 2.0, a Metaspace that prepends "first" after a normalizer that can delete text;
     - in version 2.0, a fancy_regex pattern that Oniguruma reads otherwise, such as \w, \b or ^.
@@ -2261,13 +2261,13 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     - a word or character model, unused pieces, or a denormalizer;
     - treat_whitespace_as_suffix on, or escape_whitespaces off;
     - over about 45 user-defined pieces that its normalization would change, such as ①;
-    - a user-defined piece with a space at an end, while it removes extra whitespace;
-    - a BPE whose user-defined pieces pass 5,000 characters in all, or that has both such pieces
+    - even one such piece with a space at an end, while it removes extra whitespace;
+    - a BPE whose user-defined pieces pass 5,000 characters as a regex, or that has both such pieces
       and a piece that no merges reach. Neither matters if, like Gemma's, the file adds no dummy
       prefix, keeps extra whitespace, and has no normalization table.
 
     A vocab.txt is refused if the files beside it:
-    - name a tokenizer_class other than BERT's, or turn do_basic_tokenize off;
+    - name a tokenizer_class unlike BERT's (Electra's is like it), or turn do_basic_tokenize off;
     - name no class, but a model_type that is known to tokenize otherwise, such as mpnet;
     - list a token other than BERT's five special ones, or give one of the five another role or id.
     It is also refused as cut off if it lacks its last line end and is shorter than config.json
@@ -3657,7 +3657,7 @@ def _user_defined_rule(model: _Json, kinds: dict[str, list[str]]) -> Split:
     But every word is then looked up whole, so that must give the same as merging.
     """
     pattern = "|".join(map(re.escape, kinds["user-defined"]))
-    too_long = f"its user-defined pieces pass 5,000 characters. {_INSTEAD}"
+    too_long = f"its user-defined pieces pass 5,000 characters as a regex. {_INSTEAD}"
     _require(len(pattern) <= _LONGEST_PATTERN, too_long)
     segment = _build_model(_model_keys(model), model["vocab"]).segment
     for piece in kinds["normal"]:
@@ -4188,7 +4188,7 @@ def _build_normalizer(component: _Json) -> Sequence[_Rewrite]:
         case "Precompiled":
             table = _keys(component, precompiled_charsmap="")["precompiled_charsmap"]
             cause = "the Precompiled normalizer has lost its table, so some ids would be wrong"
-            advice = "Use the model's own library, or delete this normalizer to accept such ids"
+            advice = "Use the model's original tokenizer, or delete this normalizer to accept that"
             _require(table, f"{cause}. {advice}")
             return [_Charsmap(table)]
     _require(kind in _PLAIN_NORMALIZERS, f"unsupported normalizer {kind!r}")

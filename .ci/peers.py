@@ -1049,13 +1049,14 @@ def transformers_recipe():
     models.append(("Gemma's", gemma_model(), "<bos>"))
     for name, path, bos in models:
         front = [sentencepiece.SentencePieceProcessor(path).bos_id()]
-        options = {"bos_token": bos, "add_bos_token": True}
+        options = {"bos_token": bos, "add_bos_token": True, "split_special_tokens": True}
         jobs.append((f"{name} .model", tr.load(path), options, front))
+    inputs = [*texts()[::9], "a<s> b<bos>"]
     for name, tok, options, front in jobs:
-        job = json.dumps([saved(tok), options, texts()[::9]])
+        job = json.dumps([saved(tok), options, inputs])
         theirs = json.loads(subprocess.check_output(command, input=job, text=True))
-        ours = [front + tok.encode(text) for text in texts()[::9]]
-        yield f"README: {name} in transformers", zip(texts()[::9], ours, theirs, strict=True)
+        ours = [front + tok.encode(text) for text in inputs]
+        yield f"README: {name} in transformers", zip(inputs, ours, theirs, strict=True)
 
 
 def part_one_recipe():
