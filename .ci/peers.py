@@ -1164,7 +1164,11 @@ def made_by(module, source):
 
 
 def saved_by(module, old, name, inputs):
-    path = saved(old, module)
+    return loads_whole(saved(old, module), old, name, inputs)
+
+
+def loads_whole(path, old, name, inputs):
+    """Hold the file at `path` against a release's tokenizer, `old`."""
     tok = tr.load(path)
     yield (name, "content"), tok._pipeline.describe(), json.loads(Path(path).read_bytes())
     yield (name, "vocab"), dict(tok.vocab), dict(old.vocab)
@@ -1221,11 +1225,7 @@ def upgraded_without_table(module, normalizer, step):
     copy = Path(saved(old, module))
     yield "both are refused", [is_refused(path), is_refused(copy)], [True, True]
     copy.write_text(json.dumps(json.loads(copy.read_bytes()) | {"normalizer": step}))
-    tok = tr.load(copy)
-    yield "vocab", dict(tok.vocab), dict(old.vocab)
-    for text in ["…", "m²", *few_texts()]:
-        ids = old.encode(text)
-        yield text, (tok.encode(text), tok.decode(ids)), (ids, old.decode(ids))
+    yield from loads_whole(copy, old, normalizer["type"], ["…", "m²", *few_texts()])
 
 
 def saved_without_table():
