@@ -1942,16 +1942,38 @@ def test_spans_index_the_callers_string_through_normalization(normalize, text, e
         (r"|a", "aa", []),
         (r"(ab){100}|(a){100}|(b){2}", "abb", ["bb"]),  # only nested repeats multiply
         ("|".join(rf"\b{n}\b" for n in range(26)), "25 26", ["25"]),
+        (r"\p{Han}+", "日本語かな々ー〆", ["日本語", "々"]),
+        (r"\p{Han}", "𠀀\u2e9a\U00016fe2\U00016ff1", [*"𠀀\U00016fe2\U00016ff1"]),  # 2E9A is unused
+        (r"\P{Han}+", "a中か😀𠀀", ["a", "か😀"]),
+        (r"[a-z&&[^aeiou]]+", "strange", ["str", "ng"]),
+        (r"[^a-z&&[^aeiou]]+", "strange!", ["a", "e!"]),
+        (r"[\p{Lu}\p{Lo}&&[^\p{Han}]]+", "A中か𠀀𝐀", ["A", "か", "𝐀"]),
+        (r"[ab-e&&cd-f&&a-d]+|[x[1-3&&3-5]]", "abcdef2345x", ["cd", "3", "x"]),
+        (r"(?<=[a&&b]|c).", "abcd", ["d"]),  # a set with no member is still one character wide
+        (r"[a\&&b]+|1&&", "a&b1&&", ["a&b", "1&&"]),
+        (r"\A\d{3}|\G\d{3}", "123456x789012", ["123", "456"]),
+        (r"\G\d|x|\Gy", "12a3x4y5ay", ["1", "2", "x", "4", "y", "5"]),
+        (r"\Gb|(?=b)", "abb", ["b", "b"]),  # an empty match ends somewhere too
+        (r"\Ga*", "aabaa", ["aa", "aa"]),  # where it cannot count, the search moves on
+        (r"\\G|\Ga", "a \\Gaa a", ["a", "\\G", "a", "a"]),
     ],
 )
 def test_patterns_mean_what_they_do_in_tokenizer_json(pattern, text, matches):
-    assert words(text, tr.Split(pattern, "removed", invert=True)) == matches
+    rule = tr.Split(pattern, "removed", invert=True)
+    assert words(text, rule) == matches
+    assert tr.count_words(text, split=rule) == Counter(matches)
+
+
+def test_the_rule_han_is_not_the_script_han():
+    assert words("a\u2e9ab\U00016fe2c", "han") == ["a", "\u2e9a", "b\U00016fe2c"]
 
 
 @each(
     "pattern",
-    r"\p{Han} (a)\1 [[:alpha:]] [a&&b] (?i)a (?P<n>a) (?i:é) (?i:ss) \xff \ud800 \R ( ) [a *a a\ "
-    r"[z-a] (?<=a+) a{2,1} a{99999} (?=a)* (?<!\za)".split()
+    r"(a)\1 [[:alpha:]] (?i)a (?P<n>a) (?i:é) (?i:ss) \xff \ud800 \R ( ) a)b [a *a a\ "
+    r"[z-a] (?<=a+) a{2,1} a{99999} (?=a)* (?<!\za) \p{Greek} \p{Hani} \p{d} (?i:\p{Han}) "
+    r"[&&a] [a&&] [a&&]] [a&&&&b] (?i:[a&&A]) "
+    r"a\G ^\G \|\G \G\G \G* [\G] (\Ga) (?:a|\Gb) (?=\G)".split()
     + [
         "(" * 2000,
         "a" * 5001,
@@ -2025,6 +2047,7 @@ def load(tmp_path):
         (component("Strip", strip_left=False, strip_right=True), " a b \n", " a b"),
         (component("Replace", pattern={"String": "."}, content="\\1"), "a.", "a\\1"),
         (component("Replace", pattern={"Regex": "b*"}, content="-"), "abc", "-a-c-"),
+        (component("Replace", pattern={"Regex": r"\G0"}, content="-"), "0010", "--10"),
         (
             component(
                 "Sequence", normalizers=[component("Prepend", prepend=" "), component("ByteLevel")]
@@ -2070,6 +2093,14 @@ def test_each_normalizer_of_a_file(load, normalizer, text, expected):
             "ab|c|d",
         ),
         ([component("Split", pattern={"String": "."}, behavior="MergedWithNext")], "a.b", "a|.b"),
+        (
+            [
+                component("Digits"),
+                component("Split", pattern={"Regex": r"\G\d{3}"}, behavior="Isolated"),
+            ],
+            "1234567x8901",
+            "123|456|7|x|890|1",
+        ),
         ([component("ByteLevel", add_prefix_space=True)], "it's", "Ġit|'s"),
         ([component("ByteLevel", add_prefix_space=False), component("Digits")], "ü", "Ã|¼"),
         ([component("Metaspace", replacement="▁", add_prefix_space=True)], "a  b", "▁a|▁|▁b"),
@@ -2104,6 +2135,7 @@ def test_each_pre_tokenizer_of_a_file(load, stages, text, expected):
         ([component("Metaspace", replacement="▁", prepend_scheme="never")], ["▁a"], " a"),
         ([component("ByteLevel")], ["ĠÃ", "©", "中"], " é中"),
         ([component("Strip", content="_", start=1, stop=2)], ["__a___", "_b"], "_a_b"),
+        ([component("Replace", pattern={"Regex": r"\G_"}, content=" ")], ["__a_", "_b"], "  a_ b"),
         (
             [
                 component("ByteFallback"),
@@ -2444,6 +2476,130 @@ def test_a_files_model_never_spells_a_special_token(load):
         assert load(model=model, added_tokens=[added("<s>", special=True)]).encode("<s>") == [1, 2]
 
 
+def specials(*tokens):
+    return [added(token, special=True) for token in tokens]
+
+
+def in_every_form(tok, folder):
+    """Return a tokenizer as it is, saved, pickled, extended, and saved after that."""
+    learning = {"corpus": "zz", "new_pieces": 1} if isinstance(tok.model, tr.BPE) else {}
+    larger = tok.extend(special_tokens=["<new>"], **learning)
+    pickled = pickle.loads(pickle.dumps(tok))
+    return tok, reloaded(tok, folder), pickled, larger, reloaded(larger, folder)
+
+
+def numbered(vocab):
+    return {piece: id for id, piece in enumerate(vocab.split())}
+
+
+def even_unigram(vocab, **options):
+    return component("Unigram", vocab=[[piece, -1] for piece in vocab.split()], unk_id=0, **options)
+
+
+@each(
+    "model, expected, allowed",
+    [
+        (bpe("<unk> a [ ] [] [a [a]".split(), ["[ ]", "[ a", "[a ]"]), "[a ] []", "[a] [ ]"),
+        (bpe("a [ ] [a]".split(), ignore_merges=True), "[ a ] [ ]", "[a] [ ]"),
+        (bpe("a [ ] <0x41>".split(), byte_fallback=True), "[ a ] [ ]", "[a] [ ]"),  # lacks bytes
+        (
+            component("WordPiece", vocab=numbered("<unk> [ ] [a] ##a ##] ##[]"), unk_token="<unk>"),
+            "[ ##a ##] ##[]",
+            "[a] [ ]",
+        ),
+        (even_unigram("<unk> a [ ] [a]"), "[ a ] [ ]", "[a] [ ]"),
+    ],
+)
+def test_a_special_token_of_one_character_is_an_ordinary_piece_too(
+    load, tmp_path, model, expected, allowed
+):
+    loaded = load(model=model, added_tokens=specials("[", "]", "[a]"))
+    for tok in in_every_form(loaded, tmp_path):
+        assert pieces(tok, "[a][]") == expected.split()
+        assert tok.encode("[a][]") == [tok.vocab[piece] for piece in expected.split()]
+        assert pieces(tok, "[a][]", allow_special=True) == allowed.split()
+    assert "tokenize_ref" not in (tmp_path / "saved.json").read_text("utf-8")
+
+
+def test_a_special_token_of_one_character_is_cut_out_only_if_it_is_allowed(load):
+    tok = load(
+        model=bpe(["!", "?", "!!", "??"], ["! !", "? ?"]),
+        added_tokens=specials("!", "?"),
+        decoder=component("Fuse"),
+    )
+    assert pieces(tok, "!!!??") == ["!!", "!", "??"]
+    assert pieces(tok, "!!!??", allow_special={"?"}) == ["!!", "!", "?", "?"]
+    assert pieces(tok, "!!", dropout=1) == ["!", "!"]
+    assert tok.decode([2, 0]) == "!!!" and tok.decode([2, 0], skip_special_tokens=True) == "!!"
+
+
+@each("suffix, decoded", [("", "大a"), ("</w>", "大a</w>")])
+def test_a_special_token_that_also_spells_a_byte_breaks_no_character(
+    load, tmp_path, suffix, decoded
+):
+    level = component("ByteLevel", add_prefix_space=False)
+    model = bpe([*"å¤§", "a" + suffix], end_of_word_suffix=suffix)
+    loaded = load(model=model, added_tokens=specials("§"), pre_tokenizer=level, decoder=level)
+    for tok in in_every_form(loaded, tmp_path):
+        assert tok.encode("大a") == tok.encode("大a", allow_special=True) == [0, 1, 2, 3]
+        assert tok.decode([0, 1, 2, 3]) == decoded
+
+
+@each(
+    "model, text, expected",
+    [
+        (bpe(["?", "a", "a?"], ["a ?"], unk_token="?"), "a?", "a?"),
+        (component("WordPiece", vocab=numbered("? ##a"), unk_token="?"), "?a", "? ##a"),
+        (even_unigram("? a"), "a?x?a", "a ? a"),  # as in Hugging Face, a run makes one token
+    ],
+)
+def test_a_special_token_of_one_character_may_be_the_unknown_token(load, model, text, expected):
+    assert pieces(load(model=model, added_tokens=specials("?")), text) == expected.split()
+
+
+@each(
+    "model",
+    [
+        bpe(["$", "<0x24>"], byte_fallback=True),
+        even_unigram("<unk> $ <0x24>", byte_fallback=True),
+        component(
+            "WordPiece",
+            vocab=numbered("<unk> $ <0x24>"),
+            unk_token="<unk>",
+            tokenize_ref={"byte_fallback": True},
+        ),
+    ],
+)
+def test_text_never_gives_a_special_token_that_bytes_can_write(load, tmp_path, model):
+    for tok in in_every_form(load(model=model, added_tokens=specials("$")), tmp_path):
+        assert pieces(tok, "$") == ["<0x24>"] and pieces(tok, "$", allow_special=True) == ["$"]
+
+
+@each("last_id", [2, 9], ids=["ids in a row", "a gap in the ids"])
+def test_extend_does_not_let_text_give_a_special_token_that_the_model_lacked(
+    load, tmp_path, last_id
+):
+    vocab = {"<unk>": 0, "!": 1, "a": last_id}
+    model = component("BPE", vocab=vocab, merges=[], unk_token="<unk>")
+    loaded = load(model=model, added_tokens=specials("!", "§"))
+    for tok in in_every_form(loaded, tmp_path):
+        assert tok.encode("!§") == [1, 0] and tok.encode("!§", allow_special=True) == [1, 3]
+
+
+def test_a_byte_level_file_needs_no_key_of_ours_for_a_special_token_that_is_no_byte(load, tmp_path):
+    loaded = load(model=bpe("Ċz"), added_tokens=specials("\n"), normalizer=component("ByteLevel"))
+    assert pieces(loaded.extend("zz", new_pieces=1), "zz\n") == ["zz", "Ċ"]
+    reloaded(loaded.extend("zz", new_pieces=1), tmp_path)
+    assert "tokenize_ref" not in (tmp_path / "saved.json").read_text("utf-8")
+
+
+def test_extend_learns_from_a_special_token_of_one_character_but_not_from_a_longer_one(load):
+    tok = load(model=bpe("a[<s>"), added_tokens=specials("[", "<s>"))
+    assert new_pieces(tok, "a[<s><s>", 9) == ["a["]
+    with refused("two characters or more"):
+        tok.extend(special_tokens=["a"])
+
+
 def test_an_added_token_of_a_byte_level_file_is_plain_text(load):
     tok = load(
         model=bpe(["Ġ"]), added_tokens=[added("café"), added("Ġ")], decoder=component("ByteLevel")
@@ -2510,6 +2666,7 @@ def test_merges_that_make_one_piece_of_a_rank_file_go_by_the_rank_of_their_left_
         ({"model": bpe("a", byte_fallback=True, end_of_word_suffix="_")}, "byte_fallback"),
         ({"model": bpe("a", tokenize_ref={"rare": ["a"]})}, "rare"),
         ({"model": bpe("a", tokenize_ref={"ties": [7]})}, "expected pieces"),
+        ({"model": bpe("a", tokenize_ref={"reserved": [[]]})}, "non-empty str"),
         ({"model": bpe(["a", "ab"], ["a b"])}, "'a' and 'b'"),
         ({"model": bpe(["ab"], tokenize_ref={"extra_merges": [["a", "b"]]})}, "a rank and a pair"),
         ({"model": bpe(["ab"], tokenize_ref={"extra_merges": [[1, "a", "b"]]})}, "a rank and"),
@@ -2666,6 +2823,8 @@ AT_SPACES = component("Split", pattern={"String": "▁"}, behavior="MergedWithNe
         (component("PrefixSpace"), regex(r" ?\p{L}+"), True, "é1<x>é", "ĠÃ©|1|<x>|ĠÃ©"),
         (None, regex(r"[$^]|\\w|\p{N}{2}"), False, "123$\\w", "12|3|$|\\w"),
         (None, regex(r"\d{2}+", "oniguruma"), False, "12345", "1234|5"),
+        (None, regex(r"\G\d{2}|(?=a)[\p{L}&&\P{Han}]"), False, "123a45中", "12|3|a|45|中"),
+        (None, regex(r"\\G|(?=a)"), False, "b\\Gba", "b|\\G|b|a"),  # that is no anchor
     ],
 )
 def test_version_2_has_its_own_way_to_say_each_stage(
@@ -2711,6 +2870,11 @@ def test_a_template_of_version_2_lists_ids_and_a_word_may_have_any_length(load, 
     [
         ({"pre_tokenizer": regex(pattern)}, "fancy_regex")
         for pattern in r"\w [\W] a\b \<a ^a a$ a{1,3}+ a{2}? a+{2} a{,2} [a-z--b]".split()
+    ]
+    + [
+        ({"pre_tokenizer": regex(pattern, syntax)}, "must not match empty text")
+        for pattern in (r"\Ga*", r"\Ga|", r"\Gb|(?=b)", r"\Ga|(?<=a)(?!b)")
+        for syntax in ("oniguruma", "fancy_regex")
     ]
     + [
         ({"pre_tokenizer": regex("a", "perl")}, "syntax 'perl'"),
@@ -2807,6 +2971,28 @@ def test_a_user_defined_piece_always_matches_and_leaves_the_spaces_alone(
     assert pieces(tok, "A <A> a<Ab", **sampling) == "▁ a ▁ <A> ▁ a <A b".split()
     assert pieces(tok, "cab") == ["▁", "ca", "b"]
     works_like_any_other(tok, tmp_path, ["a <A>b"])
+
+
+@each("trainer", [[], IS_BPE], ids=["unigram", "bpe"])
+def test_text_never_gives_a_control_piece_of_one_character(load_model, tmp_path, trainer):
+    loaded = load_model(sentencepiece(trainer, more=[("$", 3)]))
+    for tok in in_every_form(loaded, tmp_path):
+        assert pieces(tok, "a$") == ["▁", "a", "<unk>"]
+        assert pieces(tok, "a$", allow_special=True) == ["▁", "a", "$"]
+    with pytest.warns(UserWarning, match="other libraries ignore that text must not give"):
+        tr.save(loaded, tmp_path / "saved.json")
+    saved = json.loads((tmp_path / "saved.json").read_bytes())
+    assert saved["model"]["tokenize_ref"]["reserved"] == ["$"]
+
+
+def test_a_model_whose_control_pieces_need_no_key_of_ours_is_saved_without_one(
+    load_model, tmp_path
+):
+    with_bytes = WITH_BYTES | {"more": [*WITH_BYTES["more"], ("$", 3)]}
+    for options, expected in ({}, "<unk>"), (with_bytes, "<0x24>"):
+        tr.save(load_model(sentencepiece(**options)), tmp_path / "saved.json")
+        assert "tokenize_ref" not in (tmp_path / "saved.json").read_text("utf-8")
+        assert pieces(tr.load(tmp_path / "saved.json"), "$") == ["▁", expected]
 
 
 def scored(scores, own=(), spec=()):
@@ -3895,50 +4081,46 @@ def test_the_readmes_chunks_stay_within_the_limit_and_lose_nothing(algorithm):
 
 
 SIGNALS = (
-    '<|tool_response> <tool_call|> <|think|> <|"|> <|image|> <start_of_image> <escape> '
-    "<start_function_call> <unused0> <unused6241> <mask> <2mass> [multimodal] [@BOS@] [toxicity=0]"
+    '<start_of_turn> <|turn> <turn|> <|tool_response> <tool_call|> <|think|> <|"|> <|image|> '
+    "<start_of_image> <escape> <start_function_call> <unused0> <unused6241> <mask> <2mass> "
+    "[multimodal] [@BOS@] [toxicity=0]"
 ).split()
 TAGS = ["<table>", "</table>", "<h1>", "<b>"]
 
 
-@pytest.fixture(
-    params=product(["<start_of_turn> <end_of_turn>", "<|turn> <turn|>"], [".model", "json"])
-)
-def guarded(request, load_model, tmp_path):
-    """The README's guarded tokenizer for a file like Gemma's, an unguarded one, and the signals."""
-    markers, kind = request.param
-    signals = [*markers.split(), *SIGNALS]
-    own = [*signals, *TAGS, "\n", "\n\n"]
-    more = [*WITH_BYTES["more"], *((piece, 4) for piece in own)]
-    plain = load_model(sentencepiece([*IS_BPE, (35, 1)], [(2, b""), (3, 0), (4, 0)], more))
+@pytest.fixture
+def guarded(tmp_path):
+    """The README's guarded tokenizer for a file like Gemma's, and its unguarded one."""
+    more = [*WITH_BYTES["more"], *((piece, 4) for piece in [*SIGNALS, *TAGS, "\n", "\n\n"])]
     path = tmp_path / "tiny.model"
-    if kind == "json":  # which puts <s> before each text
-        tr.save(plain, path)
-        single = [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}]
-        template = component(
-            "TemplateProcessing", single=single, special_tokens={"<s>": {"ids": [1]}}
-        )
-        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"post_processor": template}))
-        assert tr.load(path).encode("") == [1]
-    return recipe("SIGNAL", tr=tr, path=path)["gemma"], plain, signals
+    path.write_bytes(sentencepiece([*IS_BPE, (35, 1)], [(2, b""), (3, 0), (4, 0)], more))
+    names = recipe("SIGNAL", tr=tr, path=path)
+    return names["gemma"], names["plain"]
 
 
 def test_the_readmes_guard_lets_no_text_forge_a_signal(guarded):
-    gemma, plain, signals = guarded
-    signal_ids = {plain.vocab[piece] for piece in ["<s>", *signals]}
-    assert all(plain.encode(piece) == [plain.vocab[piece]] for piece in signals)
-    for piece in "<s>", *signals:
+    gemma, plain = guarded
+    signal_ids = {plain.vocab[piece] for piece in ["<s>", *SIGNALS]}
+    assert all(plain.encode(piece) == [plain.vocab[piece]] for piece in SIGNALS)
+    for piece in "<s>", *SIGNALS:
         text = f"{piece}\nb{piece}\n{piece}"
         ids = gemma.encode(text, add_special_tokens=False)
         assert signal_ids.isdisjoint(ids) and plain.decode(ids) == text
 
 
 def test_the_readmes_guard_keeps_the_ids_of_signals_and_of_honest_text(guarded):
-    gemma, plain, _ = guarded
+    gemma, plain = guarded
     assert gemma.vocab == plain.vocab
     for text in "user\n\n ab\n\nc\n", " ", "", "a".join(TAGS):
         assert gemma.encode(text, add_special_tokens=False) == plain.encode(text)
     assert pieces(gemma, "".join(TAGS), add_special_tokens=False) == TAGS
+
+
+def test_only_the_readmes_plain_tokenizer_keeps_the_signals_of_a_reply(guarded):
+    gemma, plain = guarded
+    reply = plain.encode("<s><|think|>a<turn|>", allow_special=True)
+    assert plain.decode(reply, skip_special_tokens=True) == "<|think|>a<turn|>"
+    assert gemma.decode(reply, skip_special_tokens=True) == "a"
 
 
 def test_extend_makes_another_models_added_signal_special(load):

@@ -891,7 +891,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Sel
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
-__version__ = "2.2.0"
+__version__ = "2.3.0"
 __all__ += ["Tokenizer", "Token", "TokenizerError", "train", "Step", "count_words", "balance"]
 __all__ += ["BPE", "WordPiece", "Unigram", "pre_tokenize", "Split", "load", "save", "Measurement"]
 
@@ -1033,6 +1033,8 @@ class Tokenizer:
         at random, drawing from `rng`: see `sample_bpe` and `sample_unigram`.
 
         A token that a file adds but does not call special, as Phi-3's "</s>", is always found.
+        If a tokenizer.json has no byte fallback, a special token that is one character of its
+        model's vocab, as GigaChat's "[", is an ordinary piece too. So text can give that id.
         """
         before, after, room = self._frame(add_special_tokens, max_length)
         encoder = self._encoder(dropout, alpha, rng)
@@ -1107,7 +1109,8 @@ class Tokenizer:
         if isinstance(model, BPE) and dropout:
             sample = partial(model.segment, dropout=dropout, rng=rng)
         elif isinstance(model, Unigram) and alpha is not None:
-            sample = partial(model.segment, alpha=_checked_alpha(alpha), rng=rng)
+            sample = partial(model.segment, alpha=alpha, rng=rng)
+            sample("")  # this checks alpha even if there is no text
         else:
             return self._cached_encoder
         return _Encoder(self._pipeline, self._pipeline.late_stages, sample)
@@ -1793,7 +1796,7 @@ class WordPiece:
         _require(not isinstance(pieces, str), "pieces must be several strings, not one")
         is_set = isinstance(pieces, set | frozenset)
         ordered = sorted(_checked_pieces(pieces)) if is_set else _by_rank("pieces", pieces)
-        self._pieces = tuple(dict.fromkeys(_checked_pieces(ordered)))
+        self.pieces = tuple(dict.fromkeys(_checked_pieces(ordered)))
         self._affixes = _Affixes(_prefix)
         self._longest_word = _longest_word
         self._too_long = _too_long
@@ -1801,20 +1804,15 @@ class WordPiece:
     def __repr__(self) -> str:
         return f"<WordPiece of {len(self.pieces):,} pieces>"
 
-    @property
-    def pieces(self) -> tuple[str, ...]:
-        """The pieces, in the order given."""
-        return self._pieces
-
     @cached_property
     def _first_pieces(self) -> "_Trie[str]":
         prefix = self._affixes.prefix
-        return _Trie([p for p in self._pieces if not (prefix and p.startswith(prefix))], str)
+        return _Trie([p for p in self.pieces if not (prefix and p.startswith(prefix))], str)
 
     @cached_property
     def _later_pieces(self) -> "_Trie[str]":
         prefix = self._affixes.prefix
-        texts = [p.removeprefix(prefix) for p in self._pieces if p.startswith(prefix)]
+        texts = [p.removeprefix(prefix) for p in self.pieces if p.startswith(prefix)]
         return _Trie([text for text in texts if text], partial(operator.add, prefix))
 
     def segment(self, word: str) -> list[str]:
@@ -1831,7 +1829,7 @@ class WordPiece:
         return pieces
 
     def _without(self, banned: set[str]) -> "WordPiece":
-        return WordPiece(piece for piece in self._pieces if piece not in banned)
+        return WordPiece(piece for piece in self.pieces if piece not in banned)
 
 
 class Unigram:
@@ -1884,7 +1882,7 @@ class Unigram:
         if alpha is None:
             pieces = best_path(word, self._edges(word))
         else:
-            alpha = _checked_alpha(alpha)
+            alpha = _number("alpha", alpha, 0, 1_000_000)
             pieces = random_path(word, self._edges(word), self._scores, alpha, _generator(rng))
         if all(map(self._scores.__contains__, pieces)):
             return pieces
@@ -2022,13 +2020,15 @@ class Split:
 
         characters   literals, escaped punctuation, \t \n \v \f \r \x7f \uffff \x{10ffff}
         sets         . \d \s \w \D \S \W, \p{..} and \P{..} with a general category such as L
-                     or Lu, and classes, which may be negated or nested
+                     or Lu or with Han, and classes, which may be negated or nested. In a class,
+                     && keeps what is on both of its sides, as in [a-z&&[^aeiou]]
         groups       | (...) (?:...) (?>...) (?=...) (?!...), (?<=...) and (?<!...) of one length
                      and with no lookahead or \z inside, and (?i:...) around ASCII without
-                     \p{..}, ss, st, ff, fi or fl
+                     \p{..}, &&, ss, st, ff, fi or fl
         repeats      ? * + (also lazy or possessive), {n}, and {n,} {,m} {n,m} (also lazy), up
                      to 9999; {n,m}+ repeats the repeat
-        anchors      \A \z \b \B, and ^ $ for each line
+        anchors      \A \z \b \B, ^ $ for each line, and \G, where the last match ended, but only
+                     at the start of an alternative that is in no group
 
     It has at most 5,000 characters, and 1,000 sets of over 1,000 members; \b counts as four. Its
     repeated groups may require 9999 rounds in all: (?:(?:ab){3}c){5} requires 15.
@@ -2063,7 +2063,7 @@ class Split:
         by_whitespace = drops_gaps and self.pattern == r"\S+"
         if by_whitespace and not any(char in text for char in "\x1c\x1d\x1e\x1f"):
             return text.split()  # those four are whitespace only to Python
-        if drops_gaps or self.behavior == "isolated":
+        if (drops_gaps or self.behavior == "isolated") and r"\G" not in self.pattern:
             matches = _regex(self.pattern, text).findall(text)
             if all(matches) and (drops_gaps or len("".join(matches)) == len(text)):
                 return matches
@@ -2255,6 +2255,7 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     - over 6 pre-tokenizing steps that put a space in front or spell bytes (ByteLevel can be two);
     - steps that grow a text over 100-fold. It may load, and be refused by `encode` or `decode`;
     - in version 2.0, a Metaspace that prepends "first" after a normalizer that can delete text;
+    - in version 2.0, a pattern with \G in which an alternative needs no character to match;
     - in version 2.0, a fancy_regex pattern that Oniguruma reads otherwise, such as \w, \b or ^.
 
     A .model is refused if it has:
@@ -2277,11 +2278,12 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     - SentencePiece's normalization works as in SentencePiece. Hugging Face looks up whole graphemes
       instead. So it loses some combining marks, leaves half-width ｶﾞ and Bengali U+09C7 U+09BE
       uncomposed, reads CRLF as one character, and misses rules of several letters, such as ae to ä.
-    - Our BPE never merges across a character that has no piece, except the bytes that Falcon lacks.
-      Hugging Face can, since it merges after it drops the character or writes <unk> for it.
+    - Our BPE never merges across a character that has no piece. Hugging Face can, since it merges
+      after it drops the character or writes <unk> for it. But we too first drop the bytes that a
+      byte-level file lacks, unless it has an unknown token, a prefix, a suffix or ignore_merges.
     - Metaspace turns the inner ▁ of a first piece, such as ▁a▁b, into a space.
     - In a run of byte pieces, only the broken bytes become U+FFFD.
-    - An added token of a byte-level file is plain text.
+    - An added token of a byte-level file is plain text, unless the model can spell it too.
     - skip_special_tokens also skips a special token that normalization changes.
 
     SentencePiece itself differs from us in these corners:
@@ -2388,13 +2390,14 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
         rare            the pieces that `restrict` splits
         ties            lists of pieces whose merges share one rank, as in some .model files
         extra_merges    [rank, left, right] for each merge of a character that has no piece, by rank
+        reserved        special tokens of one character that text must not give, as in a .model
         exact_scores    true if Unigram's scores must be read to the last bit, or ties could swap
 
     Other libraries also differ, with no warning, in the corners that `load` lists and in these:
     - In WordPiece, they take a word that starts with "##" for a piece that continues a word.
-    - They take the text "<unk>" or "<0x41>" for that piece, if the split rule leaves it in one
-      word. This happens in WordPiece and Unigram, and in a BPE that is saved with ignore_merges,
-      as a .model like Mistral's is for the sake of its user-defined pieces.
+    - Even if told not to look for special tokens, they can take the text "</s>", "<unk>" or
+      "<0x41>" for that piece, if the split rule leaves it in one word. This happens in WordPiece
+      and Unigram, and in a BPE with ignore_merges, as a .model like Mistral's v7 is saved.
     """
     _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
     _require(isinstance(path, str | os.PathLike), "save needs a path")
@@ -2419,6 +2422,7 @@ _IGNORED_ELSEWHERE = {
     "which two tied merges compete",
     "extra_merges": "other libraries ignore merges of a character that has no piece: they can give "
     "other ids for any word that holds such a character",
+    "reserved": "other libraries ignore that text must not give a special token of one character",
 }
 
 
@@ -2519,6 +2523,7 @@ class _Vocabulary:
     pieces: Mapping[int, str]  # all of them, by id
     ordinary: Mapping[str, int]  # the ids of the pieces that text can spell
     special_ids: frozenset[int]
+    reserved_letters: Sequence[str] = ()  # the letters (see `_build_vocabulary`) not in `ordinary`
     affixes: _Affixes = _Affixes()
     unknown: int | None = None
     byte_ids: Mapping[int, int] = field(default_factory=dict)  # by byte, if it has byte fallback
@@ -3375,6 +3380,8 @@ def _as_version_1(component: _Json, slot: str) -> _Json:
         case {"pattern": {"Regex": {"pattern": str(pattern), "syntax": syntax}}}:
             if _choice("syntax", syntax, ["oniguruma", "fancy_regex"]) == "fancy_regex":
                 _check_fancy(pattern)
+            if r"\G" in pattern.replace(r"\\", ""):  # after an empty match it has another meaning
+                _require(not _may_be_empty(pattern), r"a pattern with \G must not match empty text")
             component = component | {"pattern": {"Regex": pattern}}
         case {"type": "ByteLevel"} if slot == "decoder":
             return _BYTE_LEVEL
@@ -3623,16 +3630,19 @@ def _sentencepiece_model(
     [unknown], own = kinds["unknown"], kinds["user-defined"]
     crosses = any("▁" in piece.lstrip("▁") for piece in kinds["normal"] + own)
     words = [Split("▁+[^▁]*")] if "▁" in kinds["normal"] and not crosses else []  # same ids, cached
+    letters = [piece for piece in kinds["control"] if len(piece) == 1]
+    ours = {"reserved": letters} if letters and not kinds["byte"] else {}
     if not is_bpe:
         scores = scores | {piece: 0.1 * (len(piece.encode()) - 1) for piece in own}
         vocab = [[piece, score] for piece, score in scores.items()]
-        return {"type": "Unigram", "unk_id": ids[unknown], "vocab": vocab}, words
+        model = {"type": "Unigram", "unk_id": ids[unknown], "vocab": vocab}
+        return _with_our_keys(model, **ours), words
     normal = {piece: scores[piece] for piece in kinds["normal"]}
     lacking = set("".join(normal)).difference(normal, own)  # Baichuan has "²，", but no "²"
     merges, ties = _sentencepiece_merges(normal, lacking)
     usual = [list(pair) for pair in merges if lacking.isdisjoint(pair)]
     model = {"type": "BPE", "unk_token": unknown, "fuse_unk": True, "ignore_merges": False}
-    model = _with_our_keys(model | {"vocab": ids, "merges": usual}, ties=ties)
+    model = _with_our_keys(model | {"vocab": ids, "merges": usual}, ties=ties, **ours)
     if len(usual) < len(merges):  # Hugging Face refuses a merge whose half has no id
         extra = [[rank, *pair] for rank, pair in enumerate(merges) if not lacking.isdisjoint(pair)]
         model = _with_our_keys(model, extra_merges=extra)
@@ -3841,7 +3851,8 @@ def _build(description: _Json, model: _Model | None = None) -> _Pipeline:
     raw, normalized, respelled = _build_finders(tokens, added_ids, rewrites)
     if _FROM_BYTE_LEVEL in decoder.rest:  # an added token is plain text, unless the model spells it
         for piece, text in respelled.items():
-            if not (piece in vocabulary.ordinary and _spells_itself(model, piece)):
+            is_special = added_ids[piece] in vocabulary.special_ids  # if ordinary too, it is a byte
+            if not (piece in vocabulary.ordinary and (is_special or _spells_itself(model, piece))):
                 respelled[piece] = _spell_bytes(text)
     return _Pipeline(
         normalizers=[raw, *rewrites, normalized],
@@ -3934,7 +3945,7 @@ _MODEL_KEYS: dict[str, _Json] = {  # each begins with a key that tells a model w
     "Unigram": {"unk_id": None, "vocab": list},
 }
 _OUR_KEYS: _Json = {"byte_fallback": False, "boundary_byte": False, "exact_scores": False}
-_OUR_KEYS |= {"rare": [], "ties": [], "extra_merges": []}
+_OUR_KEYS |= {"rare": [], "ties": [], "extra_merges": [], "reserved": []}
 
 
 def _model_keys(model: _Json) -> _Json:
@@ -3960,7 +3971,8 @@ def _build_vocabulary(options: _Json, tokens: list[_Json]) -> tuple[_Vocabulary,
     """Return the vocabulary, and the ids of the added tokens.
 
     Hugging Face ignores the id that a file states for an added token. It takes that of the same
-    piece in the model, or else the next one.
+    piece in the model, or else the next one. Special tokens are taken out of the model, but not a
+    *letter*: one of a single character that no byte pieces can write. That text would be lost.
     """
     pieces, unknown = _read_pieces(options)
     ordinary = {piece: id for id, piece in pieces.items() if piece}  # Whisper has an empty one
@@ -3973,15 +3985,22 @@ def _build_vocabulary(options: _Json, tokens: list[_Json]) -> tuple[_Vocabulary,
     if options["byte_fallback"]:
         byte_ids = {byte: ordinary[p] for byte, p in enumerate(BYTE_PIECES) if p in ordinary}
     _require(0x20 in byte_ids or not options["boundary_byte"], "boundary_byte needs <0x20>")
-    special_ids = frozenset(added_ids[token["content"]] for token in tokens if token["special"])
+    specials = {token["content"] for token in tokens if token["special"]}
+    special_ids = frozenset(added_ids[text] for text in specials)
+    characters = [text for text in specials if len(text) == 1]
+    letters = {char for char in characters if not all(byte in byte_ids for byte in char.encode())}
+    kept = letters.difference(_checked_pieces(options["reserved"]))
+    if options["type"] == "Unigram":  # its unknown token joins a run of unknown characters
+        kept = {char for char in kept if added_ids[char] != unknown}
     for reserved in [*special_ids, *byte_ids.values(), unknown]:
-        if reserved is not None:
+        if reserved is not None and pieces[reserved] not in kept:
             ordinary.pop(pieces[reserved], None)
     prefix = options.get("continuing_subword_prefix", "")
     vocabulary = _Vocabulary(
         pieces=pieces,
         ordinary=ordinary,
         special_ids=special_ids,
+        reserved_letters=sorted(letters - ordinary.keys()),
         affixes=_Affixes(prefix, options.get("end_of_word_suffix", "")),
         unknown=unknown,
         byte_ids=byte_ids,
@@ -4333,7 +4352,7 @@ def _build_decoder(file: _Json) -> _Decoder:
         kind = component["type"]
         may_strip = fused and leading == trailing == 0
         if may_strip and kind == "Strip":
-            blank, leading, trailing = _strip(component)
+            blank, leading, trailing = _keys(component, content=str, start=int, stop=int).values()
         elif may_strip and component == _TRIM_END:
             blank, leading, trailing = " ", 0, 1
         elif kind == "Fuse":
@@ -4352,12 +4371,6 @@ def _build_decoder(file: _Json) -> _Decoder:
     return _Decoder(first, rest, blank, leading, trailing)
 
 
-def _strip(component: _Json) -> tuple[str, int, int]:
-    """Return a character, and how many of it to strip from the start and from the end."""
-    options = _keys(component, content=str, start=int, stop=int)
-    return options["content"], options["start"], options["stop"]
-
-
 def _build_piece_decoder(component: _Json) -> tuple[Sequence[_Rewrite], Sequence[_Rewrite]]:
     """Return the rewrites for the first piece, and those for each later one."""
     both: list[_Rewrite]
@@ -4371,7 +4384,7 @@ def _build_piece_decoder(component: _Json) -> tuple[Sequence[_Rewrite], Sequence
         case "Replace":
             both = [_build_replace(component)]
         case "Strip":
-            char, start, stop = _strip(component)
+            char, start, stop = _keys(component, content=str, start=int, stop=int).values()
             char = _read_pattern({"String": char})
             both = [_Replace(rf"\A{char}{{,{start}}}", ""), _Replace(rf"{char}{{,{stop}}}\z", "")]
         case "BPEDecoder":
@@ -4697,16 +4710,24 @@ def _with_specials(pipeline: _Pipeline, tokens: Sequence[str]) -> _Pipeline:
         added[token] = added.get(token, _describe_special(token, ids[token])) | {"special": True}
     file["added_tokens"] = list(added.values())
     if max(vocabulary.pieces) >= len(vocabulary.pieces):  # past a gap, only the vocab keeps an id
-        file["model"] = file["model"] | {"vocab": ids}
+        file["model"] = _with_vocab(file["model"], ids, pipeline)
     return _build(file)
+
+
+def _with_vocab(model: _Json, ids: Mapping[str, int], pipeline: _Pipeline) -> _Json:
+    """Added tokens join the model's vocab to keep their ids. That must not let text give them."""
+    if pipeline.vocabulary.reserved_letters and _TO_BYTE_LEVEL not in pipeline.stages:
+        model = _with_our_keys(model, reserved=pipeline.vocabulary.reserved_letters)
+    return model | {"vocab": ids}
 
 
 def _model_words(pipeline: _Pipeline, corpus: _Texts) -> Counter[str]:
     """Count the words that a tokenizer's model would see, if it lacked no byte."""
     stages = [stage for stage in pipeline.stages if not isinstance(stage, _LeaveOut)]
+    signals = pipeline.vocabulary.special_ids.difference(pipeline.vocabulary.ordinary.values())
     words: Counter[str] = Counter()
     for text, count in _counted_texts(corpus):
-        for chunk in _run(stages, _as_chunk(text), pipeline.vocabulary.special_ids):
+        for chunk in _run(stages, _as_chunk(text), signals):
             if chunk.id is None:
                 words[chunk.text] += count
     _require(words, "the corpus is empty: it has no words")
@@ -4770,13 +4791,12 @@ def _keeps_digits_alone(pipeline: _Pipeline, merges: Iterable[Pair]) -> bool:
 
 
 def _with_pieces(pipeline: _Pipeline, pieces: list[str], merges: list[Pair]) -> _Pipeline:
-    """The added tokens join the model's vocab, as only there do they keep ids below the new."""
     vocabulary = pipeline.vocabulary
     new_ids = {piece: id for id, piece in enumerate(pieces, max(vocabulary.pieces) + 1)}
     file = pipeline.describe()
     all_merges = [*map(_as_list, file["model"]["merges"]), *map(list, merges)]
-    file["model"] = file["model"] | {"vocab": vocabulary.ids | new_ids, "merges": all_merges}
-    return _build(file)
+    model = _with_vocab(file["model"], vocabulary.ids | new_ids, pipeline)
+    return _build(file | {"model": model | {"merges": all_merges}})
 
 
 # 23. Checks ---------------------------------------------------------------------------------------
@@ -4910,10 +4930,6 @@ def _id_iterator(ids: Iterable[int]) -> Iterator[int]:
         raise TokenizerError(f"ids must be a sequence of integers, not {shown}") from None
 
 
-def _checked_alpha(alpha: Any) -> float:
-    return _number("alpha", alpha, 0, 1_000_000)
-
-
 def _generator(rng: Any) -> Random:
     if not (rng is None or isinstance(rng, Random)):
         raise TokenizerError(f"rng must be a random.Random, not {rng!r}")
@@ -4933,9 +4949,9 @@ _SHORTHANDS = {
     "d": r"\p{Nd}",
     "s": r"[\t-\r\u0085\p{Z}]",
     "w": r"[\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}Ⓐ-ⓩ🄰-🅉🅐-🅩🅰-🆉]",  # circled and squared letters count
+    "Han": r"[\x{16fe2}\x{16fe3}\x{16ff0}\x{16ff1}" + _HAN + r"&&\P{Cn}]",  # Cn is unassigned
 }
 _ANCHORS = {"^": r"(?:\A|(?<=\n)(?!\Z))", "$": r"(?=\n|\Z)", r"\A": r"\A", r"\z": r"\Z"}
-_THIRD_CASES = {"k": "\N{KELVIN SIGN}", "s": "\N{LATIN SMALL LETTER LONG S}"}
 _REPEAT = _either(
     r"[?*+][?+]?",  # perhaps lazy or possessive
     r"\{\d{1,4}}",  # exactly so many
@@ -4944,16 +4960,30 @@ _REPEAT = _either(
 
 
 def _find(pattern: str, text: str) -> Iterator[_Span]:
-    """Yield the spans of the matches. An empty match counts unless it touches the one before."""
+    r"""Yield the spans of the matches. An empty match counts unless it touches the one before.
+
+    \G is true only where a search starts. `re` has no such anchor, so it is compiled as false, and
+    the pattern without it is first tried just there, even where an empty match was found ahead.
+    """
     search = _regex(pattern, text).search
+    without_g = pattern.removeprefix(r"\G").replace(r"|\G", "|")
+    try_here = _regex(without_g, text).match if without_g != pattern else None
     position = 0
     previous_end = -1
-    while position <= len(text) and (match := search(text, position)):
+    while position <= len(text):
+        match = (try_here and try_here(text, position)) or search(text, position)
+        if match is None:
+            break
         start, end = match.span()
         if end > previous_end:
             yield start, end
-        position = end if start < end else end + 1
+        position = end if start < end or (try_here and position < end) else end + 1
         previous_end = end
+
+
+def _may_be_empty(pattern: str) -> bool:
+    """Would the pattern match an empty text if each lookaround were true?"""
+    return bool(re.match(re.sub(r"\(\?<?[=!]", "(?>|", _compile(pattern).pattern), ""))
 
 
 def _regex(pattern: str, text: str) -> re.Pattern[str]:
@@ -4969,10 +4999,7 @@ def _compile(pattern: str, size: int = _BASIC_PLANE) -> re.Pattern[str]:
     _require(len(pattern) <= _LONGEST_PATTERN, "a pattern may have at most 5,000 characters")
     translator = _Translator(pattern, size)
     try:
-        translated = translator.alternatives(fold=False)
-        if translator.rest:
-            translator.refuse()
-        return re.compile(translated)
+        return re.compile(translator.alternatives(fold=False, outermost=True))
     except (re.error, RecursionError, OverflowError) as error:
         shown = reprlib.repr(pattern)
         raise TokenizerError(f"unsupported syntax in the pattern {shown}: {error}") from None
@@ -5000,12 +5027,14 @@ class _Translator:
     def refuse(self) -> NoReturn:
         raise re.error(f"at {self.rest[:12]!r}" if self.rest else "it ends too early")
 
-    def alternatives(self, fold: bool) -> str:
-        """Translate up to the next unmatched ")"."""
+    def alternatives(self, fold: bool, outermost: bool = False) -> str:
+        """Translate the whole pattern, or up to the ")" that closes a group."""
         output = ""
-        while self.rest and self.rest[0] != ")":
+        while self.rest and (outermost or self.rest[0] != ")"):
             if taken := self.take(r"[|^$]|\\[Az]"):
                 output += _ANCHORS.get(taken, taken)
+            elif outermost and output[-1:] in ("", "|") and self.take(r"\\G"):
+                output += "(?!)"  # false: see `_find`
             elif taken := self.take(r"\\[bB]"):
                 word = self.write(_shorthand("w", self.size, in_class=False), copies=4)
                 edge = f"(?<={word})(?!{word})|(?<!{word})(?={word})"
@@ -5045,7 +5074,7 @@ class _Translator:
             return "(?:" + self.group(fold=True)
         if self.take(r"\(\?:|\((?!\?)"):
             return "(?:" + self.group(fold)
-        if re.match(r"[(?*+]|\{,?\d", self.rest):
+        if re.match(r"[()?*+]|\{,?\d", self.rest):
             self.refuse()
         if fold and re.match("(?i)s[st]|f[fil]", self.rest):  # these would match ß or a ligature
             self.refuse()
@@ -5064,24 +5093,27 @@ class _Translator:
         if negated:
             members = _complement(members)
         if not members:
-            return "(?s:.)" if negated else "(?!)"
+            return "(?s:.)" if negated else r"[^\s\S]"
         ranges = [f"{re.escape(chr(start))}-{re.escape(chr(end - 1))}" for start, end in members]
         return ("[^" if negated else "[") + "".join(ranges) + "]"
 
     def members(self, fold: bool, in_class: bool) -> _Ranges:
         """Read a class, a named set, a character or (in a class) a range of characters."""
         if taken := self.take(r"\[(?!:\^?\w+:])\^?"):
-            members = set(self.members(fold, in_class=True))
+            sides = [set(self.members(fold, in_class=True))]  # && keeps what is on all of them
             while not self.take("]"):
-                members.update(self.members(fold, in_class=True))
-            return _complement(_union(members)) if taken == "[^" else _union(members)
+                if not fold and self.take("&&(?!])"):
+                    sides.append(set())
+                sides[-1].update(self.members(fold, in_class=True))
+            outside = _union(gap for side in sides for gap in _complement(_union(side)))
+            return outside if taken == "[^" else _complement(outside)
         if taken := self.take(r"\\[dswDSW]"):
             named = _shorthand(taken[1].lower(), self.size, in_class)
             return _complement(named) if taken.isupper() else named
         name = re.match(r"\\([pP])\{(\w+)}", self.rest)
-        if name and name[2] in _categories(self.size) and not fold:
+        if name and name[2] in ["Han", *_categories(self.size)] and not fold:
             self.take(".*?}")
-            named = _categories(self.size)[name[2]]
+            named = _categories(self.size).get(name[2]) or _shorthand("Han", self.size, in_class)
             return _complement(named) if name[1] == "P" else named
         if self.rest.startswith("&&" if in_class else "["):
             self.refuse()
@@ -5105,9 +5137,9 @@ class _Translator:
 
 
 @cache
-def _shorthand(letter: str, size: int, in_class: bool) -> _Ranges:
-    pattern = _SHORTHANDS[letter]
-    if letter == "w" and not in_class:  # Oniguruma's own exception
+def _shorthand(name: str, size: int, in_class: bool) -> _Ranges:
+    pattern = _SHORTHANDS[name]
+    if name == "w" and not in_class:  # Oniguruma's own exception
         pattern = f"[{pattern}²³¹¼½¾]"
     return _Translator(pattern, size).members(fold=False, in_class=False)
 
@@ -5142,12 +5174,10 @@ def _complement(ranges: _Ranges) -> _Ranges:
 
 def _all_cases(first: int, last: int) -> _Ranges:
     """Return a range of characters, with the other cases of its ASCII letters."""
-    ranges = [(first, last + 1)]
-    for letter in "abcdefghijklmnopqrstuvwxyz":
-        cases = [ord(case) for case in letter + letter.upper() + _THIRD_CASES.get(letter, "")]
-        if any(first <= case <= last for case in cases):
-            ranges += [(case, case + 1) for case in cases]
-    return _union(ranges)
+    folded = {chr(code).casefold() for code in range(first, last + 1)}
+    candidates = [*range(128), ord("\N{KELVIN SIGN}"), ord("\N{LATIN SMALL LETTER LONG S}")]
+    cases = [(code, code + 1) for code in candidates if chr(code).casefold() in folded]
+    return _union([(first, last + 1), *cases])
 
 
 # Part III. The command line =======================================================================
