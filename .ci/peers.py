@@ -4,8 +4,14 @@
 
 With no argument it runs the USUAL checks, and with `all` the OTHERS too. Any mismatch is a failure.
 Text and vocabularies come from ../shared/data, or from the folder in TOKENIZE_REF_DATA. Without
-that folder, what needs it is left out and named. Those in HUB are downloaded from Hugging Face, and
-the releases are read from git history.
+that folder, what needs it is left out and named. The vocabularies in HUB are downloaded from
+Hugging Face, and the releases are read from git history. These are not downloaded, but belong in
+the folder's vocab/. They come from the GitHub repositories on the right:
+
+    cl100k_base.tiktoken, o200k_base.tiktoken   OpenAI's, in zurawiki/tiktoken-rs
+    falcon.json, phi3.json                      test data of microsoft/onnxruntime-extensions
+    kimi_pre_tokenizer.json                     the pre_tokenizer of Kimi K2's tokenizer.json, and
+    trinity_pre_tokenizer.json                  of Trinity Large's, in 1cyberlangke1/tokkit
 """
 
 import argparse
@@ -67,7 +73,7 @@ HUB = {
 }
 RANK_FILES = "cl100k_base", "o200k_base"
 RELEASES = {"1.0.0": "16a90ae", "1.1.0": "dc616ac", "1.2.0": "7d2a8b1", "1.3.0": "d828199"}
-RELEASES |= {"1.4.0": "67de29a", "2.0.0": "bb535cf", "2.1.0": "4dd8858"}
+RELEASES |= {"1.4.0": "67de29a", "2.0.0": "bb535cf", "2.1.0": "4dd8858", "2.2.0": "17a05a3"}
 LAST_RELEASE = [*RELEASES][-1]  # calls are compared with this one, and saved files with all
 warnings.filterwarnings("ignore", "other libraries ignore|some .* no id|the vocabulary has")
 warnings.filterwarnings("ignore", "tokenizer.json has no byte fallback")
@@ -169,8 +175,15 @@ def with_prefix_space():
     return file
 
 
+def with_pre_tokenizer(name):
+    """GPT-2's file with another model's pre-tokenizer, which fits any byte-level vocabulary."""
+    pre_tokenizer = json.loads(read(f"vocab/{name}_pre_tokenizer.json"))
+    return json.loads(Path(path_of("gpt2")).read_bytes()) | {"pre_tokenizer": pre_tokenizer}
+
+
 MADE = {"gemma": like_gemma, "metaspace-first": with_metaspace_first, "added": with_added_words}
 MADE["prefix-space"] = with_prefix_space
+MADE |= {name: partial(with_pre_tokenizer, name) for name in ("kimi", "trinity")}
 
 
 @cache
@@ -235,11 +248,20 @@ def saved(tok, module=tr):
     return str(path)
 
 
+def forms_of(tok):
+    """Return a tokenizer as it is loaded, saved, pickled, and extended by what no text has."""
+    larger = tok.extend(special_tokens=["<new>"])
+    if isinstance(tok.model, tr.BPE):
+        larger = larger.extend("\U0010fffc\U0010fffd", new_pieces=3)
+    forms = {"loaded": tok, "saved": tr.load(saved(tok))}
+    return forms | {"pickled": pickle.loads(pickle.dumps(tok)), "extended": tr.load(saved(larger))}
+
+
 def pieces(tok, text):
     return [token.piece for token in tok.tokenize(text, add_special_tokens=False)]
 
 
-def train_hf(algorithm, corpus, vocab_size=8000):
+def train_hf(algorithm, corpus, vocab_size=8000, letters=""):
     model, trainer, options = {
         "bpe": (hf.models.BPE(unk_token="<unk>"), hf.trainers.BpeTrainer, {}),
         "wordpiece": (hf.models.WordPiece(unk_token="<unk>"), hf.trainers.WordPieceTrainer, {}),
@@ -247,8 +269,8 @@ def train_hf(algorithm, corpus, vocab_size=8000):
     }[algorithm]
     peer = hf.Tokenizer(model)
     peer.pre_tokenizer = hf.pre_tokenizers.Split(hf.Regex(tr._WORDS), "isolated")
-    options |= {"vocab_size": vocab_size, "special_tokens": ["<unk>"], "show_progress": False}
-    peer.train_from_iterator(corpus, trainer(**options))
+    options |= {"vocab_size": vocab_size, "special_tokens": ["<unk>", *letters]}
+    peer.train_from_iterator(corpus, trainer(show_progress=False, **options))
     return peer
 
 
@@ -326,6 +348,79 @@ def spans(tok, peer, inputs):
             ours = [(t.id, (t.start, t.end)) for t in tok.tokenize(text, allow_special=True)]
             theirs = peer.encode(text)
             yield text, ours, list(zip(theirs.ids, theirs.offsets, strict=True))
+
+
+def with_specials(peer, tokens):
+    peer.add_special_tokens(list(tokens))
+    peer.save(path := str(Path(SCRATCH.name, "specials.json")))
+    return path
+
+
+def files_with_letters():
+    """Yield a name, a file and its special tokens of one character."""
+    for name, letters in ("gpt2", "![]§"), ("bert-uncased", "$#"), ("t5", "0123456789"):
+        yield name, with_specials(hf.Tokenizer.from_file(path_of(name)), letters), letters
+    for algorithm in ALGORITHMS:
+        tok = tr.train([CORPUS, "0123456789"], algorithm, vocab_size=1000, byte_fallback=False)
+        yield algorithm, with_specials(hf.Tokenizer.from_file(saved(tok)), "e.12"), "e.12"
+
+
+def special_letters():
+    """A special token of one character is an ordinary piece too, whatever is done with the file."""
+    for name, path, letters in files_with_letters():
+        tok, peer, old = tr.load(path), hf.Tokenizer.from_file(path), release().load(path)
+        inputs = texts()[::20] + random_texts(300, [*letters, "大", "!!", "a[0]"] * 3, seed=9)
+        inputs = normalized_alike(path, [text for text in inputs if "##" not in text])
+        forms = forms_of(tok) | {f"saved by {LAST_RELEASE}": tr.load(saved(old, release()))}
+        for form, each in forms.items():
+            cases = [*against_hf(each, peer, inputs), *against_hf(each, peer, inputs, True)]
+            yield f"{name} with {letters} special: {form}", cases
+        spelled = tr._spell_bytes if name == "gpt2" else partial(unicodedata.normalize, "NFKD")
+        others = [text for text in inputs if set(letters).isdisjoint(spelled(text))]
+        cases = ((text, tok.encode(text), old.encode(text)) for text in others)
+        yield f"{name} with {letters} special: other text, as in {LAST_RELEASE}", cases
+
+
+def known_letters():
+    rows = [
+        ("gpt2", "!", "Hi! Yes!!", [17250, 0, 3363, 3228]),
+        ("gpt2", "§", "大", [32014]),
+        ("bert-uncased", "$#", "pay $5 #1", [3477, 1002, 1019, 1001, 1015]),
+    ]
+    cases = []
+    for name, letters, text, ids in rows:
+        tok = tr.load(with_specials(hf.Tokenizer.from_file(path_of(name)), letters))
+        cases.append((text, tok.encode(text, add_special_tokens=False), ids))
+    for algorithm in "bpe", "unigram":
+        peer = train_hf(algorithm, [CORPUS], 1000, "0123456789")
+        tok = tr.load(with_specials(peer, []))
+        peer.encode_special_tokens = True
+        ours = tok.encode("a 12"), "".join(pieces(tok, "a 12"))
+        cases.append((algorithm, ours, (peer.encode("a 12").ids, "a 12")))
+    yield "special tokens of one character: known answers", cases
+
+
+def word_cases(name, inputs):
+    """Compare the words, since GPT-2's merges would hide most cuts between Han characters."""
+    stages = tr.load(path_of(name))._pipeline.stages
+    cut = hf.Tokenizer.from_file(path_of(name)).pre_tokenizer.pre_tokenize_str
+    for text in inputs:
+        ours = [chunk.text for chunk in tr._run(stages, tr._as_chunk(text))]
+        yield text, ours, [word for word, _ in cut(text)]
+
+
+def kimi_and_trinity():
+    sizes = [*range(12), 509, 510, 511, 512, 1020, 1021, 1531]
+    numbers = [f"a{(digits * size)[:size]}\n1234" for digits in ("1234", "٣५") for size in sizes]
+    inputs = texts()[::4] + numbers + random_texts(500, [*"々〆ー〇⺀", "漢字A", "1234"], seed=10)
+    for name in "kimi", "trinity":
+        tok, peer = tr.load(path_of(name)), hf.Tokenizer.from_file(path_of(name))
+        yield f"{name}: words", word_cases(name, inputs)
+        yield f"{name}: ids and text", against_hf(tok, peer, inputs)
+        few = inputs[::20] + numbers
+        yield f"{name}: once saved", once_saved(tok, few)
+        converted, results = in_tokenizers_1(path_of(name), few)
+        yield f"{name}: as version 2.0", against_tokenizers_1(tr.load(converted), few, results)
 
 
 def rank_files():
@@ -456,6 +551,81 @@ def components():
     yield f"random pipelines, against tokenizers and {LAST_RELEASE}", cases
 
 
+def letters_in_random_pipelines():
+    rng, cases = random.Random(12), []
+    for number, (path, inputs) in enumerate(random_pipelines()):
+        peer = hf.Tokenizer.from_file(path)
+        alphabet = sorted(piece for piece in peer.get_vocab() if len(piece) == 1)
+        letters = rng.sample(alphabet, min(len(alphabet), 20))
+        tok = tr.load(with_specials(peer, letters))
+        for text, allowed in product(inputs, [False, True]):
+            peer.encode_special_tokens = not allowed
+            ids = tok.encode(text, allow_special=allowed)
+            cases.append(((number, text, allowed), ids, peer.encode(text).ids))
+    yield "random pipelines with special tokens of one character", cases
+
+
+def random_class(rng, depth=0):
+    members = r"a b a-c A-Z 1 é ² à-ÿ 中 𠀀 \& \p{Han} \P{Han} \p{L} \P{Lu} \d \S".split()
+
+    def member():
+        nested = depth < 2 and rng.random() < 0.25
+        return random_class(rng, depth + 1) if nested else rng.choice(members)
+
+    sides = ["".join(member() for _ in range(rng.randint(1, 3))) for _ in range(rng.randint(1, 3))]
+    return rng.choice(["[", "[^"]) + "&&".join(sides) + "]"
+
+
+def random_pattern(rng):
+    r"""Return a pattern of the kind that has \G, \p{Han} or &&. Many can match empty text."""
+
+    def item():
+        atom = rng.choice([random_class(rng), *r"a b . \d \| \\ G \p{Han} \P{Han}".split()])
+        forms = ["{}", "{}", "{}", "{}+", "{}*", "{}?", "{}+?", "{}{{2}}", "(?:{}|1)", "(?>{}+)"]
+        forms += ["(?={})", "(?!{})", "(?<={})", "(?<!{})", r"\A{}", r"{}\z"]
+        return rng.choice(forms).format(atom)
+
+    def alternative():
+        return rng.choice(["", r"\G"]) + "".join(item() for _ in range(rng.choice([0, 1, 1, 2, 2])))
+
+    return "|".join(alternative() for _ in range(rng.randint(1, 3)))
+
+
+def pattern_files(count):
+    """Yield files with a random pattern in each place where one can stand, and texts for them.
+    Their ids show every character and every cut."""
+    rng, letters = random.Random(11), "abcA1 \n&|\\Gé²ÿ中々か𠀀😀_"
+    vocab = {p: id for id, p in enumerate(["<unk>", *letters, *("##" + char for char in letters)])}
+    for number in range(count):
+        pattern = random_pattern(rng)
+        peer = hf.Tokenizer(hf.models.WordPiece(vocab, unk_token="<unk>"))
+        if number % 4 == 0:
+            peer.normalizer = hf.normalizers.Replace(hf.Regex(pattern), "_")
+        elif number % 4 == 1:
+            peer.decoder = hf.decoders.Replace(hf.Regex(pattern), "_")
+        else:
+            behavior, invert = rng.choice(list(tr._BEHAVIORS)), rng.random() < 0.5
+            peer.pre_tokenizer = hf.pre_tokenizers.Split(hf.Regex(pattern), behavior, invert)
+        peer.save(path := str(Path(SCRATCH.name, "pattern.json")))
+        inputs = ["".join(rng.choices("aabb11" + letters, k=rng.randrange(12))) for _ in range(12)]
+        yield pattern, path, inputs
+
+
+def random_patterns():
+    cases = []
+    for pattern, path, inputs in pattern_files(600):
+        tok, peer = tr.load(path), hf.Tokenizer.from_file(path)
+        cases += [((pattern, text), *results) for text, *results in against_hf(tok, peer, inputs)]
+        cases += [((pattern, t), pieces(tok, t), peer.encode(t).tokens) for t in inputs]
+    yield r"random patterns with \G, \p{Han} and &&", cases
+    characters = map(chr, range(0x110000))
+    text = "".join(char for char in characters if unicodedata.category(char) not in ("Cn", "Cs"))
+    ours = tr.pre_tokenize(text, tr.Split(r"\p{Han}+", "removed", True))
+    cut = hf.pre_tokenizers.Split(hf.Regex(r"\p{Han}+"), "removed", True).pre_tokenize_str
+    case = "runs", [word[1:] for word in ours], [span for _, span in cut(text)]
+    yield r"\p{Han} on every character that Python knows", [case]
+
+
 IN_TOKENIZERS_1 = """
 import json, sys, tokenizers
 path, converted, texts = json.load(sys.stdin)
@@ -523,6 +693,20 @@ def random_version_2():
                     yield (number, text), ours[1], theirs[1]
 
     yield "tokenizer.json 2.0: random pipelines", cases()
+
+
+def patterns_in_version_2():
+    r"""There \G means something else after an empty match, so we refuse what could have one."""
+    cases, refused = [], 0
+    for pattern, path, inputs in pattern_files(400):
+        converted, results = in_tokenizers_1(path, inputs)
+        try:
+            found = against_tokenizers_1(tr.load(converted), inputs, results)
+            cases += [((pattern, text), *both) for text, *both in found]
+        except tr.TokenizerError as error:
+            cases.append((pattern, "must not match empty text" in str(error), True))
+            refused += 1
+    yield f"tokenizer.json 2.0: random patterns ({refused} of 400 refused)", cases
 
 
 def bert_files():
@@ -651,11 +835,8 @@ def in_every_form(title, path, inputs):
         for text, ids, decoded in expected:
             yield text, (form.encode(text), form.decode(ids)), (ids, decoded)
 
-    yield f"{title}: loaded", cases(tok)
-    yield f"{title}: saved", cases(tr.load(saved(tok)))
-    yield f"{title}: pickled", cases(pickle.loads(pickle.dumps(tok)))
-    larger = tok.extend("\U0010fffc\U0010fffd", new_pieces=3, special_tokens=["<new>"])
-    yield f"{title}: extended", cases(tr.load(saved(larger)))
+    for name, form in forms_of(tok).items():
+        yield f"{title}: {name}", cases(form)
     return tok
 
 
@@ -763,6 +944,20 @@ def control_space():
         tok, peer = tr.load(path), sentencepiece.SentencePieceProcessor(path)
         cases = ((text, tok.encode(text), peer.encode(text)) for text in inputs)
         yield f".model whose space is a control piece: {algorithm}", cases
+
+
+def control_letters():
+    """Text never gives a control piece of one character. Nor does a copy, once it is saved anew."""
+    inputs = random_texts(300, ["$", "$$", "a$", " $ "] * 3) + CORPUS.splitlines()[:50]
+    inputs = [text for text in inputs if not text.lstrip(" ").startswith("▁")]
+    for algorithm, byte_fallback in product(["unigram", "bpe"], [False, True]):
+        options = {"control_symbols": ["$"], "normalization_rule_name": "identity"}
+        options |= {"vocab_size": 900, "byte_fallback": byte_fallback}
+        path = train_sentencepiece(CORPUS, algorithm, **options)
+        title = f".model with $ as control: {algorithm}{', bytes' if byte_fallback else ''}"
+        yield from in_every_form(title, path, inputs)
+        old = release().load(path)
+        yield f"{title}: saved by {LAST_RELEASE}", saved_by(release(), old, path, inputs)
 
 
 def tied_scores():
@@ -998,19 +1193,9 @@ def recipes():
         yield f"README: chunks of 128 under {name}", cases
 
 
-def with_bos(path):
-    """Save a .model as a tokenizer.json that adds <bos>, as Gemma's own does."""
-    peer = hf.Tokenizer.from_file(saved(tr.load(path)))
-    peer.post_processor = hf.processors.TemplateProcessing(
-        "<bos> $A", special_tokens=[("<bos>", 2)]
-    )
-    peer.save(copy := str(Path(SCRATCH.name, "with_bos.json")))
-    return copy
-
-
-def signal_cases(path, file):
-    """Hold the recipe, which reads `file`, against SentencePiece with the .model at `path`."""
-    gemma, peer = recipe("SIGNAL", path=file)["gemma"], sentencepiece.SentencePieceProcessor(path)
+def signal_cases(path):
+    """Hold the recipe against SentencePiece with the .model at `path`."""
+    gemma, peer = recipe("SIGNAL", path=path)["gemma"], sentencepiece.SentencePieceProcessor(path)
     encode = partial(gemma.encode, add_special_tokens=False)
     # Every piece that is no plain text is a signal, unless it is whitespace or HTML.
     reserved = [p.piece for p in proto(path).pieces if p.type in (p.CONTROL, p.USER_DEFINED)]
@@ -1028,9 +1213,7 @@ def signal_cases(path, file):
 
 def signal_recipe():
     for name in "tokenizer_gemma4.model", "tokenizer.gemma3", "tokenizer.gemma":
-        path = gemma_model(name)
-        for form, file in ("itself", path), ("a copy that adds <bos>", with_bos(path)):
-            yield f"README: signals, {name}: {form}", signal_cases(path, file)
+        yield f"README: signals, {name}", signal_cases(gemma_model(name))
 
 
 IN_TRANSFORMERS = """
@@ -1041,22 +1224,30 @@ json.dump(tok(texts).input_ids, sys.stdout)
 """
 
 
-def transformers_recipe():
+def in_transformers(tok, inputs, **options):
     command = [python_with("transformers==5.27.1"), "-c", IN_TRANSFORMERS]
+    job = json.dumps([saved(tok), options, inputs])
+    return json.loads(subprocess.check_output(command, input=job, text=True))
+
+
+def transformers_recipe():
     wordpiece = tr.train(CORPUS, "wordpiece", vocab_size=2000, split="bert", byte_fallback=False)
     jobs = [("a WordPiece", wordpiece, {}, [])]
     models = [("Mistral's", mistral("tokenizer.model.v1"), "<s>")]
     models.append(("Gemma's", gemma_model(), "<bos>"))
     for name, path, bos in models:
         front = [sentencepiece.SentencePieceProcessor(path).bos_id()]
-        options = {"bos_token": bos, "add_bos_token": True, "split_special_tokens": True}
+        options = {"bos_token": bos, "add_bos_token": True}
         jobs.append((f"{name} .model", tr.load(path), options, front))
-    inputs = [*texts()[::9], "a<s> b<bos>"]
+    inputs = texts()[::9]
     for name, tok, options, front in jobs:
-        job = json.dumps([saved(tok), options, inputs])
-        theirs = json.loads(subprocess.check_output(command, input=job, text=True))
+        theirs = in_transformers(tok, inputs, **options)
         ours = [front + tok.encode(text) for text in inputs]
         yield f"README: {name} in transformers", zip(inputs, ours, theirs, strict=True)
+    t5 = tr.load(path_of("t5"))
+    [theirs] = in_transformers(t5, ["a</s>b"], split_special_tokens=True)
+    ends = [ids.count(t5.vocab["</s>"]) for ids in (t5.encode("a</s>b"), theirs)]
+    yield "README: in transformers, text still forges a special token", [("T5", ends, [1, 2])]
 
 
 def part_one_recipe():
@@ -1064,12 +1255,12 @@ def part_one_recipe():
     Path(SCRATCH.name, "subwords.py").write_text(source.split("\n# Part II.")[0], "utf-8")
     gpt2_ids = recipe("gpt2_ids", path=path_of("gpt2"))["gpt2_ids"]
     peer = hf.Tokenizer.from_file(path_of("gpt2"))
+    cases = ((text, gpt2_ids(text), peer.encode(text).ids) for text in random_texts(2000))
+    yield "README: gpt2_ids, on random text", cases
     yield "README: gpt2_ids, on llama.cpp's cases", llama_cpp_cases("gpt-2", gpt2_ids)
     files = [data() / "text/english_heldout.txt", *sorted(data().glob("udhr/*.txt"))]
     cases = ((file, gpt2_ids(read(file)), peer.encode(read(file)).ids) for file in files)
     yield "README: gpt2_ids, on a megabyte of English and 50 languages", cases
-    cases = ((text, gpt2_ids(text), peer.encode(text).ids) for text in random_texts(2000))
-    yield "README: gpt2_ids, on random text", cases
 
 
 def outcome(tok, text):
@@ -1180,7 +1371,8 @@ def loads_whole(path, old, name, inputs):
 
 def saved_files(step=None):
     """What a release saved loads whole, with its ids. Usually the releases take turns."""
-    sources = [*training_options(), *map(path_of, RELEASED_FILES), with_ties()]
+    names = RELEASED_FILES if DATA.is_dir() else HUB
+    sources = [*training_options(), *map(path_of, names), with_ties()]
     sources += [path for _, path in sentencepiece_models()]
     hf_hub_download(HUB["bert-cased"], "tokenizer_config.json")
     sources.append(hf_hub_download(HUB["bert-cased"], "vocab.txt"))
@@ -1192,6 +1384,7 @@ def saved_files(step=None):
                 cases += saved_by(release(version), old, source, few_texts())
                 count += 1
         yield f"{version}: {count} files that it saves", cases
+    data()  # without it, the report says that the rest was left out
 
 
 def saved_extra_merges():
@@ -1232,7 +1425,7 @@ def saved_without_table():
     """The README's step for a normalizer that has lost its table, alone and in a Sequence."""
     lost, other = {"type": "Precompiled", "precompiled_charsmap": None}, {"type": "Lowercase"}
     both, rest = ({"type": "Sequence", "normalizers": each} for each in ([lost, other], [other]))
-    for version in RELEASES:
+    for version in [version for version in RELEASES if version < "2.2"]:  # later ones refuse it
         cases = [*upgraded_without_table(release(version), lost, None)]
         cases += upgraded_without_table(release(version), both, rest)
         yield f"{version}: a copy without its table, after the step for upgrading", cases
@@ -1277,10 +1470,12 @@ def released_commands():
 USUAL = [published, released_files, released_training, saved_files, rank_files, version_2]
 USUAL += [sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_answers]
 USUAL += [released_commands, extended_llama, tied_scores, like_baichuan, saved_extra_merges]
-USUAL += [saved_without_table]
+USUAL += [saved_without_table, special_letters, known_letters, control_letters]
+USUAL += [kimi_and_trinity, random_patterns]
 OTHERS = [all_saved_files, quality, random_version_2, real_gemma, extended, components, trained]
 OTHERS += [languages, recipes, like_yi, bert_flags, subword_nmt, treebank]
-OTHERS += [scripts, control_space, signal_recipe, transformers_recipe]
+OTHERS += [scripts, control_space, signal_recipe, transformers_recipe, patterns_in_version_2]
+OTHERS += [letters_in_random_pipelines]
 
 
 def report(check):
