@@ -2586,6 +2586,13 @@ def test_extend_does_not_let_text_give_a_special_token_that_the_model_lacked(
         assert tok.encode("!§") == [1, 0] and tok.encode("!§", allow_special=True) == [1, 3]
 
 
+def test_extend_does_not_let_a_byte_give_a_special_token_that_the_model_lacked(load, tmp_path):
+    model = bpe(["<unk>", "Ã"], unk_token="<unk>")
+    loaded = load(model=model, added_tokens=specials("§"), normalizer=component("ByteLevel"))
+    for tok in in_every_form(loaded, tmp_path):
+        assert pieces(tok, "ç") == ["Ã", "<unk>"]  # its second byte is spelled §
+
+
 def test_a_byte_level_file_needs_no_key_of_ours_for_a_special_token_that_is_no_byte(load, tmp_path):
     loaded = load(model=bpe("Ċz"), added_tokens=specials("\n"), normalizer=component("ByteLevel"))
     assert pieces(loaded.extend("zz", new_pieces=1), "zz\n") == ["zz", "Ċ"]

@@ -1033,8 +1033,8 @@ class Tokenizer:
         at random, drawing from `rng`: see `sample_bpe` and `sample_unigram`.
 
         A token that a file adds but does not call special, as Phi-3's "</s>", is always found.
-        If a tokenizer.json has no byte fallback, a special token that is one character of its
-        model's vocab, as GigaChat's "[", is an ordinary piece too. So text can give that id.
+        Text can also give a special token that is one character of the model's vocab, as GigaChat's
+        "[", unless byte fallback can write that character or it is a .model's control piece.
         """
         before, after, room = self._frame(add_special_tokens, max_length)
         encoder = self._encoder(dropout, alpha, rng)
@@ -1203,7 +1203,7 @@ class Tokenizer:
 
         New ids follow the highest old one: those `special_tokens` that are new, and then, for BPE,
         up to `new_pieces` pieces learned from `corpus`. An old piece that no merge makes or uses,
-        such as BERT's [unused3], can become special too, and keeps its id.
+        such as BERT's [unused3], can become special too, and keeps its id. One character cannot.
 
         Learning is continued training (Purason et al. 2025): the corpus is spelled by this
         tokenizer, and merging goes on from there, so each new piece can be reached. A character
@@ -2279,8 +2279,8 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
       instead. So it loses some combining marks, leaves half-width ｶﾞ and Bengali U+09C7 U+09BE
       uncomposed, reads CRLF as one character, and misses rules of several letters, such as ae to ä.
     - Our BPE never merges across a character that has no piece. Hugging Face can, since it merges
-      after it drops the character or writes <unk> for it. But we too first drop the bytes that a
-      byte-level file lacks, unless it has an unknown token, a prefix, a suffix or ignore_merges.
+      after it drops the character or writes <unk> for it. The two agree on the bytes that a
+      byte-level file lacks, if that file has no unknown token, prefix, suffix or ignore_merges.
     - Metaspace turns the inner ▁ of a first piece, such as ▁a▁b, into a space.
     - In a run of byte pieces, only the broken bytes become U+FFFD.
     - An added token of a byte-level file is plain text, unless the model can spell it too.
@@ -2397,7 +2397,7 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
     - In WordPiece, they take a word that starts with "##" for a piece that continues a word.
     - Even if told not to look for special tokens, they can take the text "</s>", "<unk>" or
       "<0x41>" for that piece, if the split rule leaves it in one word. This happens in WordPiece
-      and Unigram, and in a BPE with ignore_merges, as a .model like Mistral's v7 is saved.
+      and Unigram, and in a BPE with ignore_merges, such as our copy of Mistral's v7 .model.
     """
     _require(isinstance(tok, Tokenizer), f"save needs a Tokenizer first, not {type(tok).__name__}")
     _require(isinstance(path, str | os.PathLike), "save needs a path")
@@ -3985,9 +3985,8 @@ def _build_vocabulary(options: _Json, tokens: list[_Json]) -> tuple[_Vocabulary,
     if options["byte_fallback"]:
         byte_ids = {byte: ordinary[p] for byte, p in enumerate(BYTE_PIECES) if p in ordinary}
     _require(0x20 in byte_ids or not options["boundary_byte"], "boundary_byte needs <0x20>")
-    specials = {token["content"] for token in tokens if token["special"]}
-    special_ids = frozenset(added_ids[text] for text in specials)
-    characters = [text for text in specials if len(text) == 1]
+    special_ids = frozenset(added_ids[token["content"]] for token in tokens if token["special"])
+    characters = [pieces[id] for id in special_ids if len(pieces[id]) == 1]
     letters = {char for char in characters if not all(byte in byte_ids for byte in char.encode())}
     kept = letters.difference(_checked_pieces(options["reserved"]))
     if options["type"] == "Unigram":  # its unknown token joins a run of unknown characters
@@ -4716,8 +4715,9 @@ def _with_specials(pipeline: _Pipeline, tokens: Sequence[str]) -> _Pipeline:
 
 def _with_vocab(model: _Json, ids: Mapping[str, int], pipeline: _Pipeline) -> _Json:
     """Added tokens join the model's vocab to keep their ids. That must not let text give them."""
-    if pipeline.vocabulary.reserved_letters and _TO_BYTE_LEVEL not in pipeline.stages:
-        model = _with_our_keys(model, reserved=pipeline.vocabulary.reserved_letters)
+    letters = pipeline.vocabulary.reserved_letters  # at byte level, only bytes reach the model
+    if any(char in _byte_alphabet() or _TO_BYTE_LEVEL not in pipeline.stages for char in letters):
+        model = _with_our_keys(model, reserved=letters)
     return model | {"vocab": ids}
 
 
