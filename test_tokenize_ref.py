@@ -2297,8 +2297,9 @@ def test_dropout_goes_word_by_word_where_a_file_leaves_a_text_whole(load):
     ],
 )
 def test_llama_words_are_the_finest_that_change_no_id(load, byte_fallback, merges, expected):
-    vocab = [*tr.BYTE_PIECES, "▁", "a", ".", "▁a", "a.", ".▁"]
-    [rule] = load(model=bpe(vocab, merges, byte_fallback=byte_fallback))._pipeline.pre_tokenizers
+    vocab = [*tr.BYTE_PIECES, "?", "▁", "a", ".", "▁a", "a.", ".▁"]
+    model = bpe(vocab, merges, byte_fallback=byte_fallback, unk_token="?")
+    [rule] = load(model=model)._pipeline.pre_tokenizers
     assert words("▁a.▁▁a▁", rule) == expected.split()
 
 
@@ -2356,15 +2357,6 @@ def test_a_token_that_is_added_but_not_special_may_be_allowed_or_made_special(lo
     special = tok.extend(special_tokens=["</s>"])
     assert special.encode("</s> ") == list(b"</s> ")
     assert special.encode("</s> ", allow_special=True) == [257]
-
-
-def test_a_file_that_lacks_its_unknown_token_warns_once_and_quotes_no_text(load):
-    tok = load(model=bpe("a", unk_token="<unk>"))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("default")
-        assert tok.encode("aXaYZ") == [0, 0] and pieces(tok, "秘a") == ["a"]
-    [warning] = caught
-    assert str(warning.message) == "some text has no id in this file, and is left out"
 
 
 def test_an_id_that_a_vocabulary_skips_is_not_called_out_of_range(load):
@@ -2432,15 +2424,6 @@ def test_spans_never_go_back_where_a_character_becomes_several_words(load):
     for tok in prefixed, ended:
         starts, ends = zip(*spans(tok, "a\ufdfab"), strict=True)
         assert list(starts) == sorted(starts) and list(ends) == sorted(ends)
-
-
-def test_a_file_with_no_way_to_write_a_character_warns(load):
-    model = bpe(["a", "b", "ab"], ["a b"])
-    warning = "^some text has no id in this file, and is left out$"
-    with pytest.warns(UserWarning, match=warning):
-        assert pieces(load(model=model), "aXb") == ["a", "b"]
-    with pytest.warns(UserWarning, match=warning):  # as in Falcon
-        assert pieces(load(model=model, normalizer=component("ByteLevel")), "a\4b") == ["ab"]
 
 
 def test_a_loaded_model_in_a_new_tokenizer_leaves_the_files_options_behind(load):
@@ -2795,6 +2778,101 @@ def test_a_models_other_files_are_refused_with_the_way_to_one_that_loads(tmp_pat
         tr.load(tmp_path / "other")
     with refused("has no tokenizer.json.*wav2vec2, have no such file"):
         tr.load(tmp_path)
+
+
+# Files that have no unknown token -----------------------------------------------------------------
+
+SUFFIX = {"end_of_word_suffix": "</w>"}
+PREFIX = {"continuing_subword_prefix": "##"}
+AB = bpe(["a", "b", "ab"], ["a b"])
+AB_WITH_SUFFIX = bpe(["a", "b", "ab", "b</w>", "ab</w>"], ["a b</w>", "a b"], **SUFFIX)
+AB_WITH_PREFIX = bpe(["a", "##a", "##b", "ab", "##ab"], ["a ##b", "##a ##b"], **PREFIX)
+
+
+@each(
+    "model, text, expected",
+    [
+        (AB, "aéb", [("ab", 0, 3)]),
+        (AB, "éaééaébé", [("a", 1, 2), ("ab", 4, 7)]),
+        (AB, "ééé", []),
+        (AB_WITH_SUFFIX, "aéb", [("ab</w>", 0, 3)]),
+        (AB_WITH_SUFFIX, "abé", [("ab", 0, 2)]),  # the suffix goes with the dropped character
+        (AB_WITH_SUFFIX, "aéba", [("ab", 0, 3)]),  # a has no piece at a word's end
+        (AB_WITH_PREFIX, "aéb", [("ab", 0, 3)]),
+        (AB_WITH_PREFIX, "éaéb", [("##ab", 1, 4)]),  # a still continues the word
+        (bpe(["a", "b", "ab"], ignore_merges=True), "aéb", [("a", 0, 1), ("b", 2, 3)]),
+        (AB_WITH_SUFFIX | {"ignore_merges": True}, "aéb", [("ab</w>", 0, 3)]),
+        (bpe(["a", "▁", "a▁"], ["a ▁"]), "aé▁a", [("a▁", 0, 3), ("a", 3, 4)]),
+        (
+            bpe(["a", "b", "ab", "<0x78>"], ["a b"], byte_fallback=True),
+            "aébaxb",  # bytes can write x, but not é
+            [("ab", 0, 3), ("a", 3, 4), ("<0x78>", 4, 5), ("b", 5, 6)],
+        ),
+    ],
+)
+def test_a_bpe_whose_unk_token_is_null_drops_a_character_and_merges_across_the_gap(
+    load, tmp_path, model, text, expected
+):
+    for tok in in_every_form(load(model=model), tmp_path):
+        with pytest.warns(UserWarning, match="is left out"):
+            assert placed(tok, text) == expected
+        with pytest.warns(UserWarning, match="is left out"):
+            assert tok.encode(text) == [tok.vocab[piece] for piece, _, _ in expected]
+
+
+def test_a_whole_word_loses_no_character_even_if_that_has_no_piece(load):
+    assert placed(load(model=bpe(["a", "aéa"], ignore_merges=True)), "aéa") == [("aéa", 0, 3)]
+
+
+def test_a_bpe_drops_characters_with_an_alphabet_of_any_size(load):
+    tok = load(model=bpe([*map(chr, range(0x4E00, 0x9000, 2)), "一丂"], ["一 丂"]))
+    with quiet():
+        assert placed(tok, "一丁丂") == [("一丂", 0, 3)]
+
+
+def test_a_byte_level_bpe_drops_what_it_lacks_and_has_no_stage_for_that_if_it_lacks_nothing(load):
+    level = component("ByteLevel")
+    whole = bpe([*tr._byte_alphabet(), "ab"], ["a b"])
+    spaces = component("Replace", pattern={"String": "Ġ"}, content="▁")
+    rewritten = component("Sequence", normalizers=[level, spaces])
+    with quiet():
+        assert placed(load(model=AB, normalizer=level), "a\4b") == [("ab", 0, 3)]  # as in Falcon
+        assert placed(load(model=whole, normalizer=rewritten), "a b") == [("ab", 0, 3)]
+    assert load(model=whole, normalizer=level)._pipeline.pre_tokenizers == []
+
+
+def test_dropping_characters_equals_giving_affixes_then_dropping_then_merging(load):
+    def spelled(word):
+        if options["ignore_merges"] and word in vocab:
+            return [word]
+        corpus = [([symbol for symbol in affixes.symbols(word) if symbol in vocab], 1)]
+        for pair in merges:
+            tr.merge_everywhere(corpus, pair, affixes.join(pair))
+        return corpus[0][0]
+
+    for rng in map(Random, range(100)):
+        affixes = tr._Affixes(rng.choice(["", "##"]), rng.choice(["", "</w>"]))
+        counts = random_counts(rng, "aab▁", 3)
+        alphabet = sorted({symbol for word in counts for symbol in affixes.symbols(word)})
+        tally = tr._Tally(counts, affixes.symbols, alphabet, affixes.prefix)
+        merges = [pair for pair, _ in tr._learn_merges(tally, any)][:9]
+        vocab = list(dict.fromkeys([*alphabet, *map(affixes.join, merges), "aba", "aéb"]))
+        options = dict(zip([*PREFIX, *SUFFIX], affixes, strict=True))
+        options["ignore_merges"] = rng.random() < 0.5
+        tok = load(model=bpe(vocab, merges, **options), pre_tokenizer=component("WhitespaceSplit"))
+        for text in (random_word(rng, "aab▁éé ", 20) for _ in range(20)):
+            expected = [piece for word in text.split() for piece in spelled(word)]
+            with quiet():
+                assert pieces(tok, text) == expected == [vocab[id] for id in tok.encode(text)]
+
+
+def test_the_warning_for_dropped_text_quotes_none_of_it(load):
+    tok = load(model=bpe("a"))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        assert tok.encode("aXaYa") == [0, 0, 0] and pieces(tok, "a秘a") == ["a", "a"]
+    [warning] = caught
+    assert str(warning.message) == "some text has no id in this file, and is left out"
 
 
 # Other formats ------------------------------------------------------------------------------------

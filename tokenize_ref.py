@@ -1564,7 +1564,7 @@ def _joins_mark(pair: Pair) -> bool:
 #
 # Names and keywords that start with an underscore are not promised. Other sections use these:
 #   every model   `_affixes` and `_without`, which makes a copy that lacks some pieces
-#   BPE           `_rare`, `_avoiding`, `_seams` and `_merge_by_heap`
+#   BPE           `_rare`, `_avoiding`, `_seams`, `_whole_words` and `_merge_by_heap`
 #   WordPiece     `_longest_word`
 #   Unigram       `_edges`
 
@@ -1589,6 +1589,14 @@ class _Affixes(NamedTuple):
     def strip(self, piece: str) -> str:
         return piece.removeprefix(self.prefix).removesuffix(self.suffix)
 
+    def character(self, piece: str) -> str:
+        """Return the one character that a piece stands for, as b, ##b and b</w> do, or else ""."""
+        texts = piece, piece.removeprefix(self.prefix), piece.removesuffix(self.suffix)
+        for text in *texts, self.strip(piece):  # an affix may itself be one character
+            if len(text) == 1:
+                return text
+        return ""
+
 
 class _Extras(NamedTuple):
     """What a file, or `restrict`, adds to a BPE."""
@@ -1598,6 +1606,10 @@ class _Extras(NamedTuple):
     ranks: Mapping[Any, int] | None = None  # in place of `merges`, and checked already
     by_piece: bool = False  # true if those are tiktoken's: a pair ranks as the piece it makes
     rare: Collection[str] = ()  # pieces to split again: see Tokenizer.restrict
+
+
+class _Remnant(str):
+    """What `_LeaveOut` leaves of a word. It is merged, even if it spells one of `whole_words`."""
 
 
 class BPE:
@@ -1661,7 +1673,7 @@ class BPE:
         """Return the pieces of `segment_bpe`, or with `dropout` those of `sample_bpe`."""
         if dropout:
             dropout = _number("dropout", dropout, 0, 1)
-        is_whole = word in self._whole_words
+        is_whole = word in self._whole_words and not isinstance(word, _Remnant)
         if dropout and not (is_whole and self._has_no_merge(word)):
             pieces = self._merge_by_heap(word, dropout, _generator(rng))
         elif is_whole:
@@ -2278,9 +2290,8 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     - SentencePiece's normalization works as in SentencePiece. Hugging Face looks up whole graphemes
       instead. So it loses some combining marks, leaves half-width ｶﾞ and Bengali U+09C7 U+09BE
       uncomposed, reads CRLF as one character, and misses rules of several letters, such as ae to ä.
-    - Our BPE never merges across a character that has no piece. Hugging Face can, since it merges
-      after it drops the character or writes <unk> for it. The two agree on the bytes that a
-      byte-level file lacks, if that file has no unknown token, prefix, suffix or ignore_merges.
+    - Our BPE never merges the <unk> or the byte pieces that it writes for a character. Hugging Face
+      does, if the file has such a merge.
     - Metaspace turns the inner ▁ of a first piece, such as ▁a▁b, into a space.
     - In a run of byte pieces, only the broken bytes become U+FFFD.
     - An added token of a byte-level file is plain text, unless the model can spell it too.
@@ -2552,7 +2563,7 @@ class _Vocabulary:
             end = min(start + size, len(word))  # a suffix takes up no place
             if piece in self.ordinary:
                 placed.append((self.ordinary[piece], start, end))
-            elif all(byte in self.byte_ids for byte in word[start:end].encode()):
+            elif _bytes_can_write(word[start:end], self.byte_ids):
                 if self.boundary_byte and self.affixes.prefix and start == 0:
                     placed.append((self.byte_ids[0x20], start, start))
                 for i in range(start, end):
@@ -2582,6 +2593,11 @@ class _Vocabulary:
             raise TokenizerError(f"no piece has the id {id}: {cause}") from None
         except TypeError as error:
             raise TokenizerError(f"ids must be a sequence of integers: {error}") from None
+
+
+def _bytes_can_write(text: str, byte_ids: Collection[int]) -> bool:
+    """Is there byte fallback, with a piece for each byte of `text`?"""
+    return bool(byte_ids) and all(byte in byte_ids for byte in text.encode())
 
 
 # 13. Normalization --------------------------------------------------------------------------------
@@ -4112,12 +4128,12 @@ def _implied_stages(
     rewrites: Sequence[_Rewrite], rules: Sequence[_Stage], model: _Model, vocabulary: _Vocabulary
 ) -> Iterator[_Splitter | _Rewrite]:
     """Yield the last stages, which a BPE file does not state but its vocabulary calls for."""
-    if not isinstance(model, BPE) or model._seams is None:
+    if not isinstance(model, BPE):
         return
-    can_write_all = vocabulary.unknown is not None or vocabulary.byte_ids
-    missing = "".join(char for char in _byte_alphabet() if char not in vocabulary.ordinary)
-    if _TO_BYTE_LEVEL in [*rewrites, *rules] and missing and not can_write_all:
-        yield _LeaveOut(f"[{re.escape(missing)}]", "")
+    if vocabulary.unknown is None and _may_lack_a_character([*rewrites, *rules], vocabulary):
+        yield _LeaveOut(vocabulary, model._whole_words)
+    if model._seams is None:
+        return
     patterns = {rule.pattern for rule in rules if isinstance(rule, Split)}
     if " " not in _rewritten(rewrites, "a b"):
         patterns.discard(re.escape(" "))  # Gemma splits at spaces, but only once there are none
@@ -4125,14 +4141,46 @@ def _implied_stages(
         yield from _llama_words(model._seams, vocabulary)
 
 
-class _LeaveOut(_Replace):
-    """Falcon lacks some bytes and an unknown token. Its ids are those of the text without them."""
+def _may_lack_a_character(stages: Iterable[_Stage], vocabulary: _Vocabulary) -> bool:
+    """Can the stages leave a character inside a word that no id can stand for? At byte level they
+    leave only the 256 that spell bytes."""
+    if len(vocabulary.byte_ids) == 256:
+        return False
+    rewrites = [stage for stage in stages if isinstance(stage, _Rewrite)]
+    if rewrites[-1:] != [_TO_BYTE_LEVEL]:
+        return True
+    prefix = vocabulary.affixes.prefix
+    return any(prefix + char not in vocabulary.ordinary for char in _byte_alphabet())
+
+
+class _LeaveOut(_Rewrite):
+    """Delete the characters inside a word that no id can stand for, so that merges cross the gap.
+
+    That is what a BPE does whose unk_token is null, such as Falcon. The word's first and last
+    characters stay, or their neighbours would get other affixes. `look_up` leaves those two out.
+    """
+
+    def __init__(self, vocabulary: _Vocabulary, whole_words: Container[str]) -> None:
+        prefix = vocabulary.affixes.prefix
+        self.known = {piece[-1] for piece in vocabulary.ordinary if piece[:-1] == prefix}
+        self.byte_ids = vocabulary.byte_ids
+        self.whole_words = whole_words
+
+    def edits(self, text: str) -> Iterable[_Edit]:
+        if self.known.issuperset(text) or text in self.whole_words:
+            return []
+        edits = []
+        for i in range(1, len(text) - 1):
+            if text[i] not in self.known and not _bytes_can_write(text[i], self.byte_ids):
+                edits.append((i, i + 1, ""))
+        return edits
 
     def apply(self, text: str) -> str:
-        kept = _compile(self.pattern).sub("", text)
-        if kept != text:
-            warnings.warn(_LEFT_OUT, stacklevel=1)
-        return kept
+        kept = super().apply(text)
+        if kept == text:
+            return text
+        warnings.warn(_LEFT_OUT, stacklevel=1)
+        return _Remnant(kept)
 
 
 _BY_LETTERS = _either(
@@ -4722,7 +4770,7 @@ def _with_vocab(model: _Json, ids: Mapping[str, int], pipeline: _Pipeline) -> _J
 
 
 def _model_words(pipeline: _Pipeline, corpus: _Texts) -> Counter[str]:
-    """Count the words that a tokenizer's model would see, if it lacked no byte."""
+    """Count the words that a tokenizer's model would see, if it lacked no character."""
     stages = [stage for stage in pipeline.stages if not isinstance(stage, _LeaveOut)]
     signals = pipeline.vocabulary.special_ids.difference(pipeline.vocabulary.ordinary.values())
     words: Counter[str] = Counter()
@@ -4771,11 +4819,12 @@ def _learn_more(
 
 def _saving(vocabulary: _Vocabulary, symbol: str) -> float:
     """Return the tokens that an id would save at each use of a symbol: infinite if it is lost."""
-    data = vocabulary.affixes.strip(symbol).encode()
-    if not all(byte in vocabulary.byte_ids for byte in data):
+    char = vocabulary.affixes.character(symbol)
+    if not _bytes_can_write(char, vocabulary.byte_ids):
         return math.inf
     needs_boundary = vocabulary.boundary_byte and len(symbol) > 1
-    return len(data) if needs_boundary else len(data) - 1
+    size = len(char.encode())
+    return size if needs_boundary else size - 1
 
 
 _DIGITS = frozenset("0123456789０１２３４５６７８９")
