@@ -2653,6 +2653,7 @@ def test_merges_that_make_one_piece_of_a_rank_file_go_by_the_rank_of_their_left_
         ({"model": component("WordPiece", vocab={"a": 0}, unk_token="?")}, "unk_token"),
         ({"model": bpe(["\ud800"])}, "surrogate"),
         ({"model": bpe("a", unk_token="\ud800")}, "surrogate"),
+        ({"model": bpe("a", unk_token=0)}, "unk_token must be a str or null"),
         ({"model": bpe("a", byte_fallback=True, end_of_word_suffix="_")}, "byte_fallback"),
         ({"model": bpe("a", tokenize_ref={"rare": ["a"]})}, "rare"),
         ({"model": bpe("a", tokenize_ref={"ties": [7]})}, "expected pieces"),
@@ -2873,6 +2874,73 @@ def test_the_warning_for_dropped_text_quotes_none_of_it(load):
         assert tok.encode("aXaYa") == [0, 0, 0] and pieces(tok, "a秘a") == ["a", "a"]
     [warning] = caught
     assert str(warning.message) == "some text has no id in this file, and is left out"
+
+
+WITHOUT_UNK_ID = component("Unigram", vocab=[["a", -1], ["b", -1], ["ab", -1]], unk_id=None)
+
+
+@each(
+    "components, cause",
+    [
+        ({"model": AB | {"unk_token": "<unk>"}}, "unk_token '<unk>' is not in its vocab"),
+        ({"model": AB | {"unk_token": ""}}, "unk_token '' is not in its vocab"),
+        ({"model": AB | {"unk_token": "<u>", "byte_fallback": True}}, "'<u>' is not in its vocab"),
+        (
+            {"model": AB | {"unk_token": "<unk>"}, "normalizer": component("ByteLevel")},
+            "unk_token '<unk>' is not in its vocab",
+        ),
+        ({"model": WITHOUT_UNK_ID}, "its unk_id is null"),
+        (
+            {"model": component("WordPiece", vocab=numbered("a b ab"), unk_token="")},
+            "unk_token '' is not in its vocab",
+        ),
+    ],
+)
+def test_a_character_is_refused_by_name_where_the_files_own_library_refuses_it(
+    load, tmp_path, components, cause
+):
+    for tok in in_every_form(load(**components), tmp_path):
+        assert tok.encode("ab") == [2] and placed(tok, "ab") == [("ab", 0, 2)]
+        for call in tok.encode, tok.tokenize, tok.measure, partial(tok.encode, max_length=1):
+            with refused(f"^no piece fits '€', at index 1 of the text, and .*{cause}$"):
+                call("a€£b")
+
+
+def test_a_sample_refuses_a_character_too(load):
+    with refused("'€', at index 2"):
+        load(model=AB | {"unk_token": "<unk>"}).encode("ab€", dropout=0.5)
+    with refused("'€', at index 2"):
+        load(model=WITHOUT_UNK_ID).encode("ab€", alpha=0.5)
+
+
+def test_an_unknown_token_that_is_only_added_is_none_of_the_models(load):
+    tok = load(model=AB | {"unk_token": "<unk>"}, added_tokens=specials("<unk>"))
+    with refused("'€', at index 6"):
+        tok.encode("<unk>a€", allow_special=True)
+
+
+def test_a_word_that_is_too_long_is_refused_if_there_is_no_unknown_token(load):
+    model = component("WordPiece", vocab={"aa": 0}, unk_token="", max_input_chars_per_word=1)
+    with refused("'a', at index 0"):
+        load(model=model).encode("aa")
+
+
+def test_an_empty_piece_can_be_the_unknown_token(load):
+    assert load(model=bpe(["a", ""], unk_token="")).encode("a€") == [0, 1]
+
+
+def test_a_unigram_without_an_unknown_token_encodes_all_that_it_can_write(load):
+    model = component("Unigram", vocab=[["€b", -1], ["<0x61>", -1]], byte_fallback=True)
+    assert pieces(load(model=model), "a€b") == ["<0x61>", "€b"]
+
+
+def test_the_steps_for_upgrading_a_file_that_refuses_a_character(load):
+    strict = AB | {"unk_token": "<unk>"}
+    with pytest.warns(UserWarning, match="is left out"):
+        assert pieces(load(model=strict | {"unk_token": None}), "a€b") == ["ab"]
+    assert pieces(load(model=strict).extend("€", new_pieces=1), "a€b") == ["a", "€", "b"]
+    vocab = [*WITHOUT_UNK_ID["vocab"], ["<unk>", 0]]
+    assert load(model=WITHOUT_UNK_ID | {"vocab": vocab, "unk_id": 3}).encode("a€b") == [0, 3, 1]
 
 
 # Other formats ------------------------------------------------------------------------------------
@@ -3766,6 +3834,17 @@ def test_encode_gives_sentencepieces_ids_for_a_model_like_baichuans(tmp_path):
     (tmp_path / "b.model").write_bytes(scored({"²，": 0, "m": -1, "，": -2}))
     result = run("encode", tmp_path / "b.model", stdin="m²，".encode())
     assert (result.returncode, result.stdout, result.stderr) == (0, b"2 1\n", b"")
+
+
+@each(
+    "arguments, place",
+    [("encode m.json", "standard input, line 2"), ("compare -m m.json -", "m.json, on a line of")],
+)
+def test_a_command_says_where_a_character_is_refused(tmp_path, arguments, place):
+    (tmp_path / "m.json").write_text(json.dumps({"model": WITHOUT_UNK_ID}))
+    result = run(*arguments.split(), stdin="ab\na€".encode(), cwd=tmp_path, PYTHONUTF8="1")
+    [line] = result.stderr.decode().splitlines()
+    assert result.returncode == 1 and re.search(f"{place}.*: no piece fits '€', at index 1", line)
 
 
 def test_deleting_the_joiners_restores_the_line(folder):

@@ -1041,6 +1041,9 @@ class Tokenizer:
         ids: list[int] = []
         for chunk in self._chunks(text, allow_special):
             ids += encoder.ids(chunk.text) if chunk.id is None else [chunk.id]
+        if self._pipeline.vocabulary.refusal and _NO_ID in ids:
+            # Go over the text again with spans, so that the error can name the caller's character.
+            ids = [id for id, _, _ in self._placed(text, allow_special, encoder)]
         return [*before, *ids[:room], *after]
 
     def tokenize(
@@ -1057,8 +1060,7 @@ class Tokenizer:
         """Return the tokens whose ids `encode` returns, with their pieces and spans."""
         before, after, room = self._frame(add_special_tokens, max_length)
         encoder = self._encoder(dropout, alpha, rng)
-        placed: Iterable[_Placed]
-        placed = chain.from_iterable(map(encoder.placed, self._chunks(text, allow_special)))
+        placed = self._placed(text, allow_special, encoder)
         if self._pipeline.trim_spans:
             placed = _trimmed(placed, text, self._pipeline.added_ids)
         pieces = self._pipeline.vocabulary.pieces
@@ -1078,6 +1080,14 @@ class Tokenizer:
         least = len(before) + len(after)
         max_length = _integer("max_length, which counts the template,", max_length, least)
         return before, after, max_length - least
+
+    def _placed(
+        self, text: str, allow_special: bool | Collection[str], encoder: "_Encoder"
+    ) -> Iterable[_Placed]:
+        """Return the text's ids with their spans, or raise an error if a character has no id."""
+        placed = chain.from_iterable(map(encoder.placed, self._chunks(text, allow_special)))
+        refusal = self._pipeline.vocabulary.refusal
+        return _checked_ids(placed, text, refusal) if refusal else placed
 
     def _chunks(self, text: str, allow_special: bool | Collection[str]) -> "Iterable[_Chunk]":
         """Run the early stages. What they leave is for an `_Encoder`."""
@@ -2257,6 +2267,10 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     are not applied. So join a pair yourself: BERT's form is [CLS] A [SEP] B [SEP], and RoBERTa
     puts two </s> between the texts. A key that Hugging Face ignores gets a warning.
 
+    Some files have no unknown token, and no way to write a character that has no piece. A BPE whose
+    unk_token is null then leaves the character out, with a warning, and merges across the gap. If
+    a BPE's unk_token is not in its vocab, or a Unigram's unk_id is null, `encode` raises an error.
+
     A tokenizer.json is refused if it has:
     - the WordLevel model, the UnicodeScripts pre-tokenizer, the CTC decoder, or a stored dropout;
     - a Precompiled normalizer whose table, precompiled_charsmap, is null, empty or missing;
@@ -2286,12 +2300,14 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     It is also refused as cut off if it lacks its last line end and is shorter than config.json
     says. Any other cut that comes after the five special tokens goes unnoticed.
 
-    We differ from Hugging Face in these corners, all but the first two in decoding:
+    We differ from Hugging Face in these corners, all but the first three in decoding:
     - SentencePiece's normalization works as in SentencePiece. Hugging Face looks up whole graphemes
       instead. So it loses some combining marks, leaves half-width ｶﾞ and Bengali U+09C7 U+09BE
       uncomposed, reads CRLF as one character, and misses rules of several letters, such as ae to ä.
     - Our BPE never merges the <unk> or the byte pieces that it writes for a character. Hugging Face
       does, if the file has such a merge.
+    - A Unigram whose unk_id is null encodes a character that a longer piece or byte fallback can
+      write. Hugging Face can raise an error even for that.
     - Metaspace turns the inner ▁ of a first piece, such as ▁a▁b, into a space.
     - In a run of byte pieces, only the broken bytes become U+FFFD.
     - An added token of a byte-level file is plain text, unless the model can spell it too.
@@ -2527,6 +2543,9 @@ class _Pipeline:
         return late
 
 
+_NO_ID = -1  # stands for text that must be refused, until its place in the caller's string is known
+
+
 @dataclass(frozen=True)
 class _Vocabulary:
     """The ids, and what to write for a piece that has none."""
@@ -2537,6 +2556,7 @@ class _Vocabulary:
     reserved_letters: Sequence[str] = ()  # the letters (see `_build_vocabulary`) not in `ordinary`
     affixes: _Affixes = _Affixes()
     unknown: int | None = None
+    refusal: str = ""  # if it has no unknown token, and may not leave text out either: the cause
     byte_ids: Mapping[int, int] = field(default_factory=dict)  # by byte, if it has byte fallback
     boundary_byte: bool = False  # true if <0x20> is a word's boundary: see `look_up`
     fuse_unknown: bool = False  # true if neighbouring unknown characters make one token
@@ -2552,8 +2572,8 @@ class _Vocabulary:
         Byte pieces cannot carry "##" or `end_of_word`. So if the split rule drops whitespace,
         <0x20> goes before those that start a WordPiece word, and after those that end a BPE word.
         Without byte fallback, the unknown token stands for a character (BPE), for a run of them
-        (Unigram), or for the whole word (WordPiece). A file that has neither leaves the piece out,
-        with a warning.
+        (Unigram), or for the whole word (WordPiece). A file that has neither gets _NO_ID if it has
+        a `refusal`, and otherwise leaves the piece out, with a warning.
         """
         placed: list[_Placed] = []
         end = 0
@@ -2570,6 +2590,8 @@ class _Vocabulary:
                     placed += [(self.byte_ids[byte], i, i + 1) for byte in word[i].encode()]
                 if self.boundary_byte and self.affixes.suffix and end == len(word):
                     placed.append((self.byte_ids[0x20], end, end))
+            elif self.refusal:
+                placed.append((_NO_ID, start, end))
             elif self.unknown is None:
                 warnings.warn(_LEFT_OUT, stacklevel=1)
             elif self.whole_unknown:
@@ -3954,7 +3976,7 @@ _FINDER_FLAGS = "special", "single_word", "lstrip", "rstrip"
 _ADDED_FLAGS = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
 _ADDED_TOKEN = {"id": int, "content": str, **_ADDED_FLAGS}
 _MODEL_KEYS: dict[str, _Json] = {  # each begins with a key that tells a model without a type
-    "BPE": {"merges": list, "vocab": dict, "unk_token": "", "fuse_unk": False, "dropout": None}
+    "BPE": {"merges": list, "vocab": dict, "unk_token": None, "fuse_unk": False, "dropout": None}
     | {"continuing_subword_prefix": "", "end_of_word_suffix": "", "ignore_merges": False},
     "WordPiece": {"max_input_chars_per_word": 100, "vocab": dict, "unk_token": str}
     | {"continuing_subword_prefix": "##"},
@@ -4018,6 +4040,7 @@ def _build_vocabulary(options: _Json, tokens: list[_Json]) -> tuple[_Vocabulary,
         reserved_letters=sorted(letters - ordinary.keys()),
         affixes=_Affixes(prefix, options.get("end_of_word_suffix", "")),
         unknown=unknown,
+        refusal=_refusal(options) if unknown is None else "",
         byte_ids=byte_ids,
         boundary_byte=options["boundary_byte"],
         fuse_unknown=options.get("fuse_unk", False),
@@ -4042,10 +4065,24 @@ def _read_pieces(options: _Json) -> tuple[dict[int, str], int | None]:
     _require(numbered, "an id in the vocab is not an integer from 0 up")
     pieces = dict(zip(vocab.values(), vocab, strict=True))
     _require(len(pieces) == len(vocab), "two pieces in the vocab have the same id")
-    unknown = vocab.get(_checked_text(options["unk_token"]) or None)
-    needed = options["type"] == "WordPiece" and options["unk_token"]
+    token = options["unk_token"]
+    if token is None:
+        return pieces, None
+    _require(isinstance(token, str), "unk_token must be a str or null")
+    unknown = vocab.get(_checked_text(token))
+    needed = options["type"] == "WordPiece" and token
     _require(unknown is not None or not needed, "unk_token is not in the vocab")
     return pieces, unknown
+
+
+def _refusal(options: _Json) -> str:
+    """Say why a model without an unknown token refuses a character that has no piece, as it does
+    in Hugging Face's code. Return "" if it drops the character instead."""
+    if options["type"] == "Unigram":
+        return "the file has no unknown token: its unk_id is null"
+    if options["unk_token"] is None:
+        return ""
+    return f"the file's unk_token {reprlib.repr(options['unk_token'])} is not in its vocab"
 
 
 def _build_model(options: _Json, ordinary: Mapping[str, int]) -> _Model:
@@ -4130,7 +4167,8 @@ def _implied_stages(
     """Yield the last stages, which a BPE file does not state but its vocabulary calls for."""
     if not isinstance(model, BPE):
         return
-    if vocabulary.unknown is None and _may_lack_a_character([*rewrites, *rules], vocabulary):
+    drops = vocabulary.unknown is None and not vocabulary.refusal
+    if drops and _may_lack_a_character([*rewrites, *rules], vocabulary):
         yield _LeaveOut(vocabulary, model._whole_words)
     if model._seams is None:
         return
@@ -4971,6 +5009,14 @@ def _checked_scores(scores: Iterable[Any], limit: float = 1e100) -> list[float]:
     return floats
 
 
+def _checked_ids(placed: Iterable[_Placed], text: str, cause: str) -> Iterator[_Placed]:
+    for id, start, end in placed:
+        if id == _NO_ID:
+            where = f"{text[start : start + 1]!r}, at index {start} of the text"
+            raise TokenizerError(f"no piece fits {where}, and {cause}")
+        yield id, start, end
+
+
 def _id_iterator(ids: Iterable[int]) -> Iterator[int]:
     try:
         return iter(ids)
@@ -5441,14 +5487,16 @@ def _encode_command(
     options["rng"] = Random(seed)
     tok.encode("", **options)  # refuse bad options even if there is no input
     _require(joiner is None or joiner.split() == [joiner], "--joiner must be text without spaces")
-    for line in _lines(file, encoding):
+    for number, line in enumerate(_lines(file, encoding), 1):
         line = line.removesuffix("\n")
-        if joiner:
-            print(_with_joiners(line, tok.tokenize(line, **options), joiner))
-        elif pieces:
-            print(_spelling(tok, line, **options))
-        else:
-            print(" ".join(map(str, tok.encode(line, **options))))
+        with _about(f"{_input_name(file)}, line {number}"):
+            if joiner:
+                output = _with_joiners(line, tok.tokenize(line, **options), joiner)
+            elif pieces:
+                output = _spelling(tok, line, **options)
+            else:
+                output = " ".join(map(str, tok.encode(line, **options)))
+        print(output)
 
 
 def _decode_command(model: str, file: str, encoding: str) -> None:
@@ -5456,7 +5504,7 @@ def _decode_command(model: str, file: str, encoding: str) -> None:
     before, after = tok._pipeline.template
     is_id = re.compile("-?[0-9]{1,20}").fullmatch
     for number, line in enumerate(_lines(file, encoding), 1):
-        with _about(f"{'standard input' if file == '-' else file}, line {number}"):
+        with _about(f"{_input_name(file)}, line {number}"):
             words = line.split()
             if others := [word for word in words if not is_id(word)]:
                 raise TokenizerError(f"{reprlib.repr(others[0])} is not an id")
@@ -5478,7 +5526,8 @@ def _compare_command(models: list[str], files: list[str], encoding: str) -> None
         lines = (line.removesuffix("\n") for line in _lines(name, encoding))
         while batch := list(islice(lines, 1000)):
             for model, tok in toks.items():
-                costs[model, i].update(tok.measure(batch)._asdict())
+                with _about(f"{model}, on a line of {_input_name(name)}"):
+                    costs[model, i].update(tok.measure(batch)._asdict())
     rows = []
     for model in models:
         for i, name in enumerate(files):
@@ -5499,9 +5548,13 @@ def _is_tokenizer(name: str) -> bool:
     return False
 
 
+def _input_name(name: str) -> str:
+    return "standard input" if name == "-" else name
+
+
 def _lines(name: str, encoding: str) -> Iterator[str]:
     """Yield the lines of a file ("-" is standard input), with LF for CRLF and no leading U+FEFF."""
-    with _about("standard input" if name == "-" else name):
+    with _about(_input_name(name)):
         try:
             with open(0 if name == "-" else name, encoding=encoding, newline="\n") as stream:
                 first = stream.readline().removeprefix("\ufeff")
