@@ -1352,6 +1352,17 @@ def test_only_the_special_tokens_that_are_named_are_allowed():
     assert tok.encode("<t><s>", allow_special=set()) == tok.encode("<t><s>")
 
 
+def test_special_tokens_is_a_read_only_mapping_in_the_order_of_the_ids():
+    tok = tr.Tokenizer(tr.BPE([]), special_tokens=["<t>", "<s>"])
+    assert list(tok.special_tokens.items()) == [("<t>", 0), ("<s>", 1)]
+    assert tok.encode("<s><t>", allow_special=tok.special_tokens.keys()) == [1, 0]
+    assert tr.Tokenizer(tr.BPE([])).special_tokens == {}
+    with pytest.raises(TypeError):
+        tok.special_tokens["<u>"] = 2
+    with pytest.raises(AttributeError):
+        tok.special_tokens = {}
+
+
 def test_byte_pieces_share_the_span_of_their_character():
     tok = tr.Tokenizer(tr.BPE([], alphabet="a"))
     assert placed(tok, "aé") == [("a", 0, 1), ("<0xC3>", 1, 2), ("<0xA9>", 1, 2)]
@@ -2502,6 +2513,15 @@ def test_a_special_token_of_one_character_is_an_ordinary_piece_too(
         assert tok.encode("[a][]") == [tok.vocab[piece] for piece in expected.split()]
         assert pieces(tok, "[a][]", allow_special=True) == allowed.split()
     assert "tokenize_ref" not in (tmp_path / "saved.json").read_text("utf-8")
+
+
+def test_special_tokens_holds_exactly_what_skip_special_tokens_skips(load, tmp_path):
+    tokens = [*specials("<s>", "a"), added("<x>"), added("", special=True)]
+    loaded = load(model=bpe(["<unk>", "a", "b"], unk_token="<unk>"), added_tokens=tokens)
+    assert list(loaded.special_tokens.items()) == [("a", 1), ("<s>", 3)]
+    for tok in in_every_form(loaded, tmp_path):
+        decode = partial(tok.decode, skip_special_tokens=True)
+        assert tok.special_tokens == {p: id for p, id in tok.vocab.items() if not decode([id])}
 
 
 def test_a_special_token_of_one_character_is_cut_out_only_if_it_is_allowed(load):

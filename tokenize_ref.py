@@ -1013,6 +1013,16 @@ class Tokenizer:
         so an embedding table needs max(tok.vocab.values()) + 1 rows."""
         return MappingProxyType(self._pipeline.vocabulary.ids)
 
+    @property
+    def special_tokens(self) -> Mapping[str, int]:
+        """A read-only mapping of each special token to its id, in the order of `vocab`. These are
+        the tokens that `skip_special_tokens` skips. The unknown token need not be one of them.
+
+        >>> dict(Tokenizer(BPE([]), special_tokens=["<s>", "</s>"]).special_tokens)
+        {'<s>': 0, '</s>': 1}
+        """
+        return MappingProxyType(self._pipeline.vocabulary.special_tokens)
+
     def encode(
         self,
         text: str,
@@ -2565,6 +2575,10 @@ class _Vocabulary:
     @cached_property
     def ids(self) -> dict[str, int]:
         return {piece: id for id, piece in sorted(self.pieces.items())}
+
+    @cached_property
+    def special_tokens(self) -> dict[str, int]:
+        return {self.pieces[id]: id for id in sorted(self.special_ids)}
 
     def look_up(self, word: str, pieces: list[str]) -> list[_Placed]:
         """Give each piece of a word its id and its place in the word, as `encode_text` does.
