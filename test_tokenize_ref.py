@@ -2015,6 +2015,11 @@ def added(content, **flags):
     return {"id": 0, "content": content, "normalized": False, "special": False} | flags
 
 
+SUFFIX = {"end_of_word_suffix": "</w>"}
+PREFIX = {"continuing_subword_prefix": "##"}
+AB = bpe(["a", "b", "ab"], ["a b"])
+AB_WITH_SUFFIX = bpe(["a", "b", "ab", "b</w>", "ab</w>"], ["a b</w>", "a b"], **SUFFIX)
+AB_WITH_PREFIX = bpe(["a", "##a", "##b", "ab", "##ab"], ["a ##b", "##a ##b"], **PREFIX)
 TENFOLD = component("Replace", pattern={"String": "a"}, content="a" * 10)
 
 
@@ -2515,6 +2520,56 @@ def test_a_special_token_of_one_character_is_an_ordinary_piece_too(
     assert "tokenize_ref" not in (tmp_path / "saved.json").read_text("utf-8")
 
 
+def wordpiece(vocab, **options):
+    return component("WordPiece", vocab=numbered(vocab), unk_token="<unk>", **options)
+
+
+@each(
+    "model, special, text, expected",
+    [
+        (wordpiece("<unk> a ##b"), "##b", "ab", "a ##b"),
+        (wordpiece("<unk> a ###"), "###", "a#", "a ###"),
+        (wordpiece("<unk> + ++", continuing_subword_prefix="+"), "+", "++", "+ ++"),
+        (bpe(["<unk>", "a", "b</w>"], unk_token="<unk>", **SUFFIX), "b</w>", "ab", "a b</w>"),
+        (AB_WITH_SUFFIX, "b</w>", "ab", "ab</w>"),  # its merges stay too
+        (bpe(["a", "##b</w>"], **PREFIX, **SUFFIX), "##b</w>", "ab", "a ##b</w>"),
+        (bpe(["a", "_", "a_"], end_of_word_suffix="_"), "_", "_a", "_ a_"),
+    ],
+)
+def test_a_special_token_of_one_character_may_carry_the_models_prefix_or_suffix(
+    load, tmp_path, model, special, text, expected
+):
+    for tok in in_every_form(load(model=model, added_tokens=specials(special)), tmp_path):
+        assert tok.encode(text) == [tok.vocab[piece] for piece in expected.split()]
+        assert pieces(tok, special, allow_special=True) == [special]
+        assert special in text or pieces(tok, text, allow_special=True) == expected.split()
+    assert "tokenize_ref" not in (tmp_path / "saved.json").read_text("utf-8")
+
+
+OUR_BYTES = {"tokenize_ref": {"byte_fallback": True}}
+GAP = {"vocab": {"<unk>": 0, "a": 9}}  # here even new special tokens move into the vocab
+
+
+@each(
+    "model, special, expected",
+    [
+        (wordpiece("<unk> a ##b ##bb"), "##bb", "a ##b ##b"),  # it is longer
+        (wordpiece("<unk> a ##b <0x62>", **OUR_BYTES), "##b", "a <0x62> <0x62>"),
+        (wordpiece("<unk> a"), "##b", "<unk>"),  # the model lacks it
+        (wordpiece("<unk> a") | GAP, "##b", "<unk>"),
+        (bpe(["<unk>", "a", "b"], unk_token="<unk>", **SUFFIX), "b</w>", "a b <unk>"),
+        (bpe(["<unk>", "a"], unk_token="<unk>", **PREFIX), "##b", "a <unk> <unk>"),
+    ],
+)
+def test_text_gives_no_other_special_token_with_a_prefix_or_suffix(
+    load, tmp_path, model, special, expected
+):
+    for normalizer in None, component("ByteLevel"):
+        loaded = load(model=model, normalizer=normalizer, added_tokens=specials(special))
+        for tok in in_every_form(loaded, tmp_path):
+            assert pieces(tok, "abb") == expected.split()
+
+
 def test_special_tokens_holds_exactly_what_skip_special_tokens_skips(load, tmp_path):
     tokens = [*specials("<s>", "a"), added("<x>"), added("", special=True)]
     loaded = load(model=bpe(["<unk>", "a", "b"], unk_token="<unk>"), added_tokens=tokens)
@@ -2598,8 +2653,8 @@ def test_extend_does_not_let_a_byte_give_a_special_token_that_the_model_lacked(l
 
 def test_a_byte_level_file_needs_no_key_of_ours_for_a_special_token_that_is_no_byte(load, tmp_path):
     loaded = load(model=bpe("Ċz"), added_tokens=specials("\n"), normalizer=component("ByteLevel"))
-    assert pieces(loaded.extend("zz", new_pieces=1), "zz\n") == ["zz", "Ċ"]
-    reloaded(loaded.extend("zz", new_pieces=1), tmp_path)
+    larger = reloaded(loaded.extend("zz", new_pieces=1), tmp_path)
+    assert pieces(larger, "zz\n") == ["zz", "Ċ"]
     assert "tokenize_ref" not in (tmp_path / "saved.json").read_text("utf-8")
 
 
@@ -2802,12 +2857,6 @@ def test_a_models_other_files_are_refused_with_the_way_to_one_that_loads(tmp_pat
 
 
 # Files that have no unknown token -----------------------------------------------------------------
-
-SUFFIX = {"end_of_word_suffix": "</w>"}
-PREFIX = {"continuing_subword_prefix": "##"}
-AB = bpe(["a", "b", "ab"], ["a b"])
-AB_WITH_SUFFIX = bpe(["a", "b", "ab", "b</w>", "ab</w>"], ["a b</w>", "a b"], **SUFFIX)
-AB_WITH_PREFIX = bpe(["a", "##a", "##b", "ab", "##ab"], ["a ##b", "##a ##b"], **PREFIX)
 
 
 @each(
@@ -3152,7 +3201,7 @@ def test_text_never_gives_a_control_piece_of_one_character(load_model, tmp_path,
     for tok in in_every_form(loaded, tmp_path):
         assert pieces(tok, "a$") == ["▁", "a", "<unk>"]
         assert pieces(tok, "a$", allow_special=True) == ["▁", "a", "$"]
-    with pytest.warns(UserWarning, match="other libraries ignore that text must not give"):
+    with pytest.warns(UserWarning, match="must not give.*any word that holds that character"):
         tr.save(loaded, tmp_path / "saved.json")
     saved = json.loads((tmp_path / "saved.json").read_bytes())
     assert saved["model"]["tokenize_ref"]["reserved"] == ["$"]

@@ -1044,7 +1044,8 @@ class Tokenizer:
 
         A token that a file adds but does not call special, as Phi-3's "</s>", is always found.
         Text can also give a special token that is one character of the model's vocab, as GigaChat's
-        "[", unless byte fallback can write that character or it is a .model's control piece.
+        "[" is. It may carry the model's prefix or suffix, as "##b" and "b</w>" do. That is not so
+        if byte fallback can write the character, or if the token is a .model's control piece.
         """
         before, after, room = self._frame(add_special_tokens, max_length)
         encoder = self._encoder(dropout, alpha, rng)
@@ -1223,7 +1224,8 @@ class Tokenizer:
 
         New ids follow the highest old one: those `special_tokens` that are new, and then, for BPE,
         up to `new_pieces` pieces learned from `corpus`. An old piece that no merge makes or uses,
-        such as BERT's [unused3], can become special too, and keeps its id. One character cannot.
+        such as BERT's [unused3], can become special too, and keeps its id. Each of `special_tokens`
+        must have two characters or more, and must not carry the model's prefix or suffix.
 
         Learning is continued training (Purason et al. 2025): the corpus is spelled by this
         tokenizer, and merging goes on from there, so each new piece can be reached. A character
@@ -2459,7 +2461,8 @@ _IGNORED_ELSEWHERE = {
     "which two tied merges compete",
     "extra_merges": "other libraries ignore merges of a character that has no piece: they can give "
     "other ids for any word that holds such a character",
-    "reserved": "other libraries ignore that text must not give a special token of one character",
+    "reserved": "other libraries ignore that text must not give a special token of one character: "
+    "they can give its id for any word that holds that character",
 }
 
 
@@ -2563,7 +2566,6 @@ class _Vocabulary:
     pieces: Mapping[int, str]  # all of them, by id
     ordinary: Mapping[str, int]  # the ids of the pieces that text can spell
     special_ids: frozenset[int]
-    reserved_letters: Sequence[str] = ()  # the letters (see `_build_vocabulary`) not in `ordinary`
     affixes: _Affixes = _Affixes()
     unknown: int | None = None
     refusal: str = ""  # if it has no unknown token, and may not leave text out either: the cause
@@ -3682,8 +3684,9 @@ def _sentencepiece_model(
     [unknown], own = kinds["unknown"], kinds["user-defined"]
     crosses = any("▁" in piece.lstrip("▁") for piece in kinds["normal"] + own)
     words = [Split("▁+[^▁]*")] if "▁" in kinds["normal"] and not crosses else []  # same ids, cached
-    letters = [piece for piece in kinds["control"] if len(piece) == 1]
-    ours = {"reserved": letters} if letters and not kinds["byte"] else {}
+    byte_values = range(256) if kinds["byte"] else ()
+    withheld = _needed_specials(kinds["control"], _Affixes(), byte_values)
+    ours = {"reserved": withheld} if withheld else {}
     if not is_bpe:
         scores = scores | {piece: 0.1 * (len(piece.encode()) - 1) for piece in own}
         vocab = [[piece, score] for piece, score in scores.items()]
@@ -4020,39 +4023,34 @@ def _model_keys(model: _Json) -> _Json:
 
 
 def _build_vocabulary(options: _Json, tokens: list[_Json]) -> tuple[_Vocabulary, dict[str, int]]:
-    """Return the vocabulary, and the ids of the added tokens.
-
-    Hugging Face ignores the id that a file states for an added token. It takes that of the same
-    piece in the model, or else the next one. Special tokens are taken out of the model, but not a
-    *letter*: one of a single character that no byte pieces can write. That text would be lost.
-    """
+    """Return the vocabulary, and the ids of the added tokens."""
     pieces, unknown = _read_pieces(options)
     ordinary = {piece: id for id, piece in pieces.items() if piece}  # Whisper has an empty one
     _checked_pieces(ordinary)
-    added_ids: dict[str, int] = {}
-    for text in dict.fromkeys(token["content"] for token in tokens):
-        id = added_ids[text] = ordinary.get(text, len(pieces))
-        _require(pieces.setdefault(id, text) == text, f"the added token {text!r} takes a used id")
+    added_ids = _number_added_tokens(tokens, pieces, ordinary)
+    pieces |= {id: text for text, id in added_ids.items()}
     byte_ids = {}
     if options["byte_fallback"]:
         byte_ids = {byte: ordinary[p] for byte, p in enumerate(BYTE_PIECES) if p in ordinary}
     _require(0x20 in byte_ids or not options["boundary_byte"], "boundary_byte needs <0x20>")
-    special_ids = frozenset(added_ids[token["content"]] for token in tokens if token["special"])
-    characters = [pieces[id] for id in special_ids if len(pieces[id]) == 1]
-    letters = {char for char in characters if not all(byte in byte_ids for byte in char.encode())}
-    kept = letters.difference(_checked_pieces(options["reserved"]))
-    if options["type"] == "Unigram":  # its unknown token joins a run of unknown characters
-        kept = {char for char in kept if added_ids[char] != unknown}
-    for reserved in [*special_ids, *byte_ids.values(), unknown]:
-        if reserved is not None and pieces[reserved] not in kept:
-            ordinary.pop(pieces[reserved], None)
-    prefix = options.get("continuing_subword_prefix", "")
+    affixes = _Affixes(
+        prefix=options.get("continuing_subword_prefix", ""),
+        suffix=options.get("end_of_word_suffix", ""),
+    )
+    specials = {token["content"] for token in tokens if token["special"]}
+    withheld = set(_checked_pieces(options["reserved"]))
+    if options["type"] == "Unigram" and unknown is not None:
+        withheld.add(pieces[unknown])
+    kept = set(_needed_specials(specials, affixes, byte_ids)) - withheld
+    special_ids = frozenset(added_ids[token] for token in specials)
+    for id in [*special_ids, *byte_ids.values(), unknown]:
+        if id is not None and pieces[id] not in kept:
+            ordinary.pop(pieces[id], None)
     vocabulary = _Vocabulary(
         pieces=pieces,
         ordinary=ordinary,
         special_ids=special_ids,
-        reserved_letters=sorted(letters - ordinary.keys()),
-        affixes=_Affixes(prefix, options.get("end_of_word_suffix", "")),
+        affixes=affixes,
         unknown=unknown,
         refusal=_refusal(options) if unknown is None else "",
         byte_ids=byte_ids,
@@ -4061,6 +4059,44 @@ def _build_vocabulary(options: _Json, tokens: list[_Json]) -> tuple[_Vocabulary,
         whole_unknown=options["type"] == "WordPiece",
     )
     return vocabulary, added_ids
+
+
+def _number_added_tokens(
+    tokens: list[_Json], pieces: Mapping[int, str], model_ids: Mapping[str, int]
+) -> dict[str, int]:
+    """Hugging Face ignores the id that a file states for an added token. It takes that of the same
+    piece in the model, or else the next one."""
+    ids = {}
+    next_id = len(pieces)
+    for text in dict.fromkeys(token["content"] for token in tokens):
+        if text in model_ids:
+            ids[text] = model_ids[text]
+        else:
+            _require(next_id not in pieces, f"the added token {text!r} takes a used id")
+            ids[text] = next_id
+            next_id += 1
+    return ids
+
+
+def _needed_specials(
+    specials: Iterable[str], affixes: _Affixes, byte_ids: Collection[int]
+) -> list[str]:
+    """Return the special tokens that are *needed*, because some text has no other spelling.
+
+    Special tokens are taken out of the model, so that text never gives them. But one may stand for
+    a single character, as [, ##b and b</w> do. Unless byte fallback can write that character, it
+    would be lost. So a needed token that is in the model's vocab stays an ordinary piece too.
+
+    It does not stay if it is *withheld*. Our key "reserved" lists such tokens: a .model's control
+    pieces, and those that are in the vocab only because `extend` put them there. A Unigram's
+    unknown token is withheld too, so that it joins a run of unknown characters.
+    """
+    needed = []
+    for token in specials:
+        char = affixes.character(token)
+        if char and not _bytes_can_write(char, byte_ids):
+            needed.append(token)
+    return needed
 
 
 def _read_pieces(options: _Json) -> tuple[dict[int, str], int | None]:
@@ -4194,15 +4230,19 @@ def _implied_stages(
 
 
 def _may_lack_a_character(stages: Iterable[_Stage], vocabulary: _Vocabulary) -> bool:
-    """Can the stages leave a character inside a word that no id can stand for? At byte level they
-    leave only the 256 that spell bytes."""
+    """Can the stages leave a character inside a word that no id can stand for?"""
     if len(vocabulary.byte_ids) == 256:
         return False
-    rewrites = [stage for stage in stages if isinstance(stage, _Rewrite)]
-    if rewrites[-1:] != [_TO_BYTE_LEVEL]:
+    if not _leaves_only_bytes(stages):
         return True
     prefix = vocabulary.affixes.prefix
     return any(prefix + char not in vocabulary.ordinary for char in _byte_alphabet())
+
+
+def _leaves_only_bytes(stages: Iterable[_Stage]) -> bool:
+    """Is spelling bytes the last change to the text? Then the model sees only 256 characters."""
+    rewrites = [s for s in stages if isinstance(s, _Rewrite) and not isinstance(s, _LeaveOut)]
+    return rewrites[-1:] == [_TO_BYTE_LEVEL]
 
 
 class _LeaveOut(_Rewrite):
@@ -4815,19 +4855,25 @@ def _with_specials(pipeline: _Pipeline, tokens: Sequence[str]) -> _Pipeline:
 
 def _with_vocab(model: _Json, ids: Mapping[str, int], pipeline: _Pipeline) -> _Json:
     """Added tokens join the model's vocab to keep their ids. That must not let text give them."""
-    letters = pipeline.vocabulary.reserved_letters  # at byte level, only bytes reach the model
-    if any(char in _byte_alphabet() or _TO_BYTE_LEVEL not in pipeline.stages for char in letters):
-        model = _with_our_keys(model, reserved=letters)
+    vocabulary = pipeline.vocabulary
+    needed = _needed_specials(vocabulary.special_tokens, vocabulary.affixes, vocabulary.byte_ids)
+    withheld = sorted(token for token in needed if token not in vocabulary.ordinary)
+    reachable = set(map(vocabulary.affixes.character, withheld))
+    if _leaves_only_bytes(pipeline.stages):
+        reachable &= set(_byte_alphabet())
+    if reachable:  # otherwise the key would change nothing
+        model = _with_our_keys(model, reserved=withheld)
     return model | {"vocab": ids}
 
 
 def _model_words(pipeline: _Pipeline, corpus: _Texts) -> Counter[str]:
     """Count the words that a tokenizer's model would see, if it lacked no character."""
     stages = [stage for stage in pipeline.stages if not isinstance(stage, _LeaveOut)]
-    signals = pipeline.vocabulary.special_ids.difference(pipeline.vocabulary.ordinary.values())
+    vocabulary = pipeline.vocabulary
+    ids_to_cut_out = vocabulary.special_ids.difference(vocabulary.ordinary.values())
     words: Counter[str] = Counter()
     for text, count in _counted_texts(corpus):
-        for chunk in _run(stages, _as_chunk(text), signals):
+        for chunk in _run(stages, _as_chunk(text), ids_to_cut_out):
             if chunk.id is None:
                 words[chunk.text] += count
     _require(words, "the corpus is empty: it has no words")
