@@ -2011,6 +2011,14 @@ def bpe(vocab, merges=(), **options):
     return component("BPE", vocab={p: id for id, p in enumerate(vocab)}, merges=merges, **options)
 
 
+def numbered(vocab):
+    return {piece: id for id, piece in enumerate(vocab.split())}
+
+
+def wordpiece(vocab, **options):
+    return component("WordPiece", vocab=numbered(vocab), unk_token="<unk>", **options)
+
+
 def added(content, **flags):
     return {"id": 0, "content": content, "normalized": False, "special": False} | flags
 
@@ -2209,6 +2217,37 @@ def test_each_model_option_of_a_file(load, model, text, expected):
     tok = load(model=model)
     assert pieces(tok, text) == expected.split()
     assert tok.encode(text) == [tok.vocab[piece] for piece in expected.split()]
+
+
+@each("decoder", [None, component("WordPiece")])
+@each(
+    "text, expected",
+    [
+        ("###", [("###", 0, 3)]),
+        ("a #####", [("a", 0, 1), ("###", 2, 5), ("###", 5, 6), ("###", 6, 7)]),
+        ("##", [("#", 0, 1), ("###", 1, 2)]),
+        ("##aa", [("##a", 0, 3), ("##a", 3, 4)]),
+    ],
+)
+def test_in_another_librarys_wordpiece_a_first_piece_may_start_with_the_prefix(
+    load, tmp_path, decoder, text, expected
+):
+    model = wordpiece("<unk> # ### a ##a")
+    loaded = load(model=model, pre_tokenizer=component("WhitespaceSplit"), decoder=decoder)
+    for tok in in_every_form(loaded, tmp_path):
+        assert placed(tok, text) == expected
+        assert tok.encode(text) == [tok.vocab[piece] for piece, _, _ in expected]
+    assert "tokenize_ref" not in (tmp_path / "saved.json").read_text("utf-8")
+
+
+@each("split", ["words", "whitespace", "none"])
+@each("byte_fallback", [True, False])
+def test_our_own_wordpiece_keeps_a_words_hash_signs_as_text(load, tmp_path, split, byte_fallback):
+    for model in tr.WordPiece(["#", "###"]), load(model=wordpiece("<unk> # ###")).model:
+        ours = tr.Tokenizer(model, split=split, byte_fallback=byte_fallback)
+        for tok in in_every_form(ours, tmp_path):
+            assert pieces(tok, "###") == ["#", "###", "###"]
+            assert tok.decode(tok.encode("###")) == "###"
 
 
 def test_a_merge_that_a_file_repeats_has_its_last_rank(load):
@@ -2487,10 +2526,6 @@ def in_every_form(tok, folder):
     return tok, reloaded(tok, folder), pickled, larger, reloaded(larger, folder)
 
 
-def numbered(vocab):
-    return {piece: id for id, piece in enumerate(vocab.split())}
-
-
 def even_unigram(vocab, **options):
     return component("Unigram", vocab=[[piece, -1] for piece in vocab.split()], unk_id=0, **options)
 
@@ -2520,16 +2555,12 @@ def test_a_special_token_of_one_character_is_an_ordinary_piece_too(
     assert "tokenize_ref" not in (tmp_path / "saved.json").read_text("utf-8")
 
 
-def wordpiece(vocab, **options):
-    return component("WordPiece", vocab=numbered(vocab), unk_token="<unk>", **options)
-
-
 @each(
     "model, special, text, expected",
     [
         (wordpiece("<unk> a ##b"), "##b", "ab", "a ##b"),
         (wordpiece("<unk> a ###"), "###", "a#", "a ###"),
-        (wordpiece("<unk> + ++", continuing_subword_prefix="+"), "+", "++", "+ ++"),
+        (wordpiece("<unk> a +b", continuing_subword_prefix="+"), "+b", "ab", "a +b"),
         (bpe(["<unk>", "a", "b</w>"], unk_token="<unk>", **SUFFIX), "b</w>", "ab", "a b</w>"),
         (AB_WITH_SUFFIX, "b</w>", "ab", "ab</w>"),  # its merges stay too
         (bpe(["a", "##b</w>"], **PREFIX, **SUFFIX), "##b</w>", "ab", "a ##b</w>"),
@@ -3769,6 +3800,7 @@ RELEASED = {
     "name, text, ids, decoded",
     [
         ("wordpiece", "ab x", [0, 258, 259, 34, 122], "<s> ab x"),
+        ("wordpiece", "##b", [0, 34, 37, 37, 259], "<s> ##b"),
         ("end_of_word", "x ab bb", [121, 33, 257, 259, 261], "x ab bb"),
         ("exact", "xaaa", [1, 2, 3], "xaaa"),  # read as Hugging Face reads, it is x aa a
         ("extra_merges", "²，。²，a", [2, 6, 0, 1], "²，。 ⁇ ，a"),

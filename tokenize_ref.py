@@ -954,7 +954,8 @@ class Tokenizer:
 
     Only the pieces, merges and scores of `model` are used. If it is of your own subclass, its
     `segment` is not called. If it came from a file, that file's options stay behind: its ties
-    between merges, its ignore_merges, and its limit on the length of a word.
+    between merges, its ignore_merges, its limit on the length of a word, and its way with a word
+    that starts with "##".
 
     A pickle is for another process of this version, and `save` is for keeps. Load a tokenizer once
     in each worker process: `pool.map(tok.encode, texts)` pickles it for every batch, which is slow.
@@ -1817,6 +1818,9 @@ class WordPiece:
 
     >>> WordPiece(["hug", "hugs", "##s"]).segment("hugss")
     ['hugs', '##s']
+
+    The model of another library's file differs in one rule, as that library does: the first piece
+    of a word may start with "##". So there the word "###" can be the one piece "###".
     """
 
     def __init__(
@@ -1824,6 +1828,7 @@ class WordPiece:
         pieces: Iterable[str],
         *,
         _prefix: str = "##",
+        _any_first: bool = False,  # true if even a piece with the prefix may start a word
         _longest_word: int = _NO_LIMIT,
         _too_long: str = "",  # the piece for any longer word
     ) -> None:
@@ -1832,6 +1837,7 @@ class WordPiece:
         ordered = sorted(_checked_pieces(pieces)) if is_set else _by_rank("pieces", pieces)
         self.pieces = tuple(dict.fromkeys(_checked_pieces(ordered)))
         self._affixes = _Affixes(_prefix)
+        self._any_first = _any_first
         self._longest_word = _longest_word
         self._too_long = _too_long
 
@@ -1840,8 +1846,9 @@ class WordPiece:
 
     @cached_property
     def _first_pieces(self) -> "_Trie[str]":
-        prefix = self._affixes.prefix
-        return _Trie([p for p in self.pieces if not (prefix and p.startswith(prefix))], str)
+        if self._any_first:
+            return _Trie(self.pieces, str)
+        return _Trie([p for p in self.pieces if not p.startswith(self._affixes.prefix)], str)
 
     @cached_property
     def _later_pieces(self) -> "_Trie[str]":
@@ -2433,7 +2440,8 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
         exact_scores    true if Unigram's scores must be read to the last bit, or ties could swap
 
     Other libraries also differ, with no warning, in the corners that `load` lists and in these:
-    - In WordPiece, they take a word that starts with "##" for a piece that continues a word.
+    - In a WordPiece that was made here, they take a word that starts with "##" for a piece that
+      continues a word. We know such a file by its decoder, so leave that as it is.
     - Even if told not to look for special tokens, they can take the text "</s>", "<unk>" or
       "<0x41>" for that piece, if the split rule leaves it in one word. This happens in WordPiece
       and Unigram, and in a BPE with ignore_merges, such as our copy of Mistral's v7 .model.
@@ -3300,7 +3308,7 @@ class _Options:
         if affixes.prefix and self.drops_whitespace:
             yield _describe_replace(rf"\A(?!##|{BYTE_NAME}\z)", " ")
         if affixes.prefix:
-            yield _describe_replace(r"\A##", "")
+            yield _DROP_PREFIX
         if affixes.suffix:
             ending = rf"(?<=[\s\S]){re.escape(affixes.suffix)}\z"
             if any(piece.endswith(affixes.suffix) for piece in [self.unknown, *BYTE_PIECES]):  # ">"
@@ -3388,6 +3396,8 @@ _BYTE_LEVEL_KEYS = {"add_prefix_space": True, "trim_offsets": True, "use_regex":
 _BYTE_LEVEL = {"type": "ByteLevel", **dict.fromkeys(_BYTE_LEVEL_KEYS, False)}
 # This drops a last space. Strip would too, but in Hugging Face's code it fails on an empty text.
 _TRIM_END = _describe_replace(r" \z", "")
+# Every WordPiece that we have ever saved has this decoder, and `_build_model` knows ours by it.
+_DROP_PREFIX = _describe_replace(r"\A##", "")
 _NORMALIZERS: dict[str, list[_Json]] = {
     **{form.lower(): [{"type": form}] for form in _FORMS},
     "lowercase": [{"type": "Lowercase"}],
@@ -3724,7 +3734,7 @@ def _user_defined_rule(model: _Json, kinds: dict[str, list[str]]) -> Split:
     pattern = "|".join(map(re.escape, kinds["user-defined"]))
     too_long = f"its user-defined pieces pass 5,000 characters as a regex. {_INSTEAD}"
     _require(len(pattern) <= _LONGEST_PATTERN, too_long)
-    segment = _build_model(_model_keys(model), model["vocab"]).segment
+    segment = _build_model(_model_keys(model), model["vocab"], decoders=[]).segment
     for piece in kinds["normal"]:
         unreached = f"with user-defined pieces, merges must reach {piece!r}"
         _require(segment(piece) == [piece], f"{unreached}. {_INSTEAD}")
@@ -3899,7 +3909,7 @@ def _build(description: _Json, model: _Model | None = None) -> _Pipeline:
     template, trim_spans = _build_template(file, vocabulary.pieces)
     if model is None:
         _check_limits(rewrites, rules, decoder)
-        model = _build_model(options, vocabulary.ordinary)
+        model = _build_model(options, vocabulary.ordinary, _components(file, "decoder"))
     description = _HEADER | description  # these keys come first,
     description |= _HEADER  # and a file's truncation and padding, which never apply, are not kept
     description["model"] = file["model"] | {"type": options["type"]}
@@ -4135,12 +4145,19 @@ def _refusal(options: _Json) -> str:
     return f"the file's unk_token {reprlib.repr(options['unk_token'])} is not in its vocab"
 
 
-def _build_model(options: _Json, ordinary: Mapping[str, int]) -> _Model:
-    """Build the model from the ordinary pieces alone, so that text never spells a reserved one."""
+def _build_model(options: _Json, ordinary: Mapping[str, int], decoders: list[_Json]) -> _Model:
+    """Build the model from the ordinary pieces alone, so that text never spells another.
+
+    Our own WordPiece decoder drops "##" from any piece, so with it a word's first piece must not
+    start with that. A file that has any other decoder is read as Hugging Face reads it.
+    """
     if options["type"] == "WordPiece":
+        prefix = options["continuing_subword_prefix"]
+        is_ours = prefix == "##" and _DROP_PREFIX in decoders
         return WordPiece(
             list(ordinary),
-            _prefix=options["continuing_subword_prefix"],
+            _prefix=prefix,
+            _any_first=not is_ours,
             _longest_word=options["max_input_chars_per_word"],
             _too_long=options["unk_token"],
         )
