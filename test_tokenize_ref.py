@@ -2070,6 +2070,7 @@ def load(tmp_path):
         (component("BertNormalizer", lowercase=False, clean_text=False), "Ü\n", "Ü\n"),
         (component("Strip", strip_left=False, strip_right=True), " a b \n", " a b"),
         (component("Replace", pattern={"String": "."}, content="\\1"), "a.", "a\\1"),
+        (component("Replace", pattern={"Regex": ""}, content="-"), "ab", "-a-b-"),
         (component("Replace", pattern={"Regex": "b*"}, content="-"), "abc", "-a-c-"),
         (component("Replace", pattern={"Regex": r"\G0"}, content="-"), "0010", "--10"),
         (
@@ -2148,13 +2149,30 @@ def test_each_pre_tokenizer_of_a_file(load, stages, text, expected):
     assert tok.encode(text) == list(map(vocab.index, expected.split("|")))
 
 
+@each("behavior", ["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"])
+@each("invert", [False, True])
+@each("kind", ["String", "Regex"])
+def test_a_split_at_the_empty_string_cuts_between_characters(
+    load, tmp_path, behavior, invert, kind
+):
+    split = component("Split", pattern={kind: ""}, behavior=behavior, invert=invert)
+    expected = [] if behavior == "Removed" and invert else [("a", 0, 1), ("b", 1, 2)]
+    loaded = load(model=AB, pre_tokenizer=split)
+    for tok in loaded, reloaded(loaded, tmp_path):
+        assert placed(tok, "ab") == expected and len(tok.encode("ab")) == len(expected)
+
+
 @each(
     "decoders, vocab, expected",
     [
         (None, ["a", "b"], "a b"),
         ([component("WordPiece")], ["##a", "##b", "c", ".", "n't"], "##ab c.n't"),
         ([component("WordPiece", prefix="@", cleanup=False)], ["a", "@b", "."], "ab ."),
+        ([component("WordPiece")], ["a", "", "b"], "a  b"),
+        ([component("WordPiece", prefix="")], ["a", "b"], "ab"),
         ([component("BPEDecoder")], ["a", "b</w>", "c</w>"], "ab c"),
+        ([component("BPE", suffix="</w>")], ["a", "b</w>", "c</w>"], "ab c"),
+        ([component("Replace", pattern={"Regex": ""}, content="_")], ["ab", "", "c"], "_a_b__c_"),
         ([component("Metaspace", replacement="▁")], ["▁a▁b", "▁c"], "a b c"),
         ([component("Metaspace", replacement="▁", prepend_scheme="never")], ["▁a"], " a"),
         ([component("ByteLevel")], ["ĠÃ", "©", "中"], " é中"),
@@ -2807,6 +2825,12 @@ def test_merges_that_make_one_piece_of_a_rank_file_go_by_the_rank_of_their_left_
         ),
         ({"pre_tokenizer": component("Metaspace", replacement="▁", prepend_scheme="odd")}, "odd"),
         ({"decoder": component("CTC")}, "CTC"),
+        ({"normalizer": TENFOLD | {"pattern": {"String": ""}}}, "String that is not empty"),
+        ({"decoder": TENFOLD | {"pattern": {"String": ""}}}, "String that is not empty"),
+        ({"pre_tokenizer": component("CharDelimiterSplit", delimiter="")}, "needs a delimiter"),
+        ({"pre_tokenizer": component("Metaspace", replacement="")}, "one character"),
+        ({"decoder": component("Strip", content="", start=1, stop=0)}, "one character"),
+        ({"decoder": component("BPE", suffix="")}, "needs a suffix"),
         (
             {
                 "decoder": component(

@@ -2297,6 +2297,7 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     - a decoder other than Strip after the pieces have been fused;
     - over 100 steps that normalize and split, over 100 decoders, or a piece over 10,000 characters;
     - a pattern that `Split` does not allow, or a Replace whose content passes 1,000 characters;
+    - an empty String to replace, or an empty delimiter, Strip content or BPEDecoder suffix;
     - over 6 pre-tokenizing steps that put a space in front or spell bytes (ByteLevel can be two);
     - steps that grow a text over 100-fold. It may load, and be refused by `encode` or `decode`;
     - in version 2.0, a Metaspace that prepends "first" after a normalizer that can delete text;
@@ -2672,12 +2673,14 @@ class _Rewrite:
 
 @dataclass(frozen=True)
 class _Replace(_Rewrite):
-    """Replace each match of `pattern` with `new`."""
+    """Replace each match of `pattern` with `new`. In an empty piece nothing counts as a match."""
 
     pattern: str
     new: str
 
     def edits(self, text: str) -> Iterable[_Edit]:
+        if not text:
+            return []
         return ((start, end, self.new) for start, end in _find(self.pattern, text))
 
 
@@ -4407,7 +4410,7 @@ def _pad_han(text: str) -> str:
 
 def _read_pattern(pattern: _Json) -> str:
     match list(pattern.items()):
-        case [("String", str(text))] if text:
+        case [("String", str(text))]:
             return re.escape(text)
         case [("Regex", str(text))]:
             _compile(text)
@@ -4421,6 +4424,8 @@ def _build_replace(component: _Json) -> _Rewrite:
     new = options["content"]
     _require(len(new) <= 1000, "Replace may have a content of at most 1,000 characters")
     regex = _read_pattern(pattern)
+    # Versions 0.23 and 1.0 of Hugging Face's code disagree on what that would mean.
+    _require(pattern != {"String": ""}, "Replace needs a String that is not empty")
     return _Literal(pattern["String"], new) if "String" in pattern else _Replace(regex, new)
 
 
@@ -4440,7 +4445,8 @@ def _build_pre_tokenizer(component: _Json) -> Sequence[_Splitter | _Rewrite]:
             return [Split(r"\p{N}|\P{N}+" if individual else r"\p{N}+|\P{N}+")]
         case "CharDelimiterSplit":
             delimiter = _keys(component, delimiter=str)["delimiter"]
-            return [Split(_read_pattern({"String": delimiter}), "removed")]
+            _require(delimiter, "CharDelimiterSplit needs a delimiter")
+            return [Split(re.escape(delimiter), "removed")]
         case "FixedLength":
             return [Split(rf"[\s\S]{{1,{_keys(component, length=5)['length']}}}")]
         case "ByteLevel":
@@ -4508,7 +4514,7 @@ def _build_decoder(file: _Json) -> _Decoder:
         kind = component["type"]
         may_strip = fused and leading == trailing == 0
         if may_strip and kind == "Strip":
-            blank, leading, trailing = _keys(component, content=str, start=int, stop=int).values()
+            blank, leading, trailing = _strip_options(component)
         elif may_strip and component == _TRIM_END:
             blank, leading, trailing = " ", 0, 1
         elif kind == "Fuse":
@@ -4521,10 +4527,17 @@ def _build_decoder(file: _Json) -> _Decoder:
             first += for_first
             rest += for_rest
             fused = kind == "ByteLevel"
-            if kind == "BPEDecoder":
+            if kind in ("BPEDecoder", "BPE"):
                 trailing = 1
     _require(len(blank) == 1, "Strip needs a content of one character")
     return _Decoder(first, rest, blank, leading, trailing)
+
+
+def _strip_options(component: _Json) -> tuple[str, int, int]:
+    """Return what the decoder Strip strips, and how often from the start and from the end."""
+    options = _keys(component, content=str, start=int, stop=int)
+    _require(options["content"], "Strip needs a content of one character")
+    return options["content"], options["start"], options["stop"]
 
 
 def _build_piece_decoder(component: _Json) -> tuple[Sequence[_Rewrite], Sequence[_Rewrite]]:
@@ -4540,10 +4553,10 @@ def _build_piece_decoder(component: _Json) -> tuple[Sequence[_Rewrite], Sequence
         case "Replace":
             both = [_build_replace(component)]
         case "Strip":
-            char, start, stop = _keys(component, content=str, start=int, stop=int).values()
-            char = _read_pattern({"String": char})
+            content, start, stop = _strip_options(component)
+            char = re.escape(content)
             both = [_Replace(rf"\A{char}{{,{start}}}", ""), _Replace(rf"{char}{{,{stop}}}\z", "")]
-        case "BPEDecoder":
+        case "BPEDecoder" | "BPE":
             suffix = _keys(component, suffix="</w>")["suffix"]
             _require(suffix, "BPEDecoder needs a suffix")
             both = [_Literal(suffix, " ")]
@@ -4556,7 +4569,7 @@ def _build_piece_decoder(component: _Json) -> tuple[Sequence[_Rewrite], Sequence
             options = _keys(component, prefix="##", cleanup=True)
             prefix = options["prefix"]
             both = list(starmap(_Literal, _CLEANUP.items())) if options["cleanup"] else []
-            gap = _Replace(rf"\A(?!{re.escape(prefix)})", prefix + " ")
+            gap = _Prepend(prefix + " ", unless=(prefix,))
             return both, [gap, _Replace(rf"\A{re.escape(prefix)}", ""), *both]
         case kind:
             raise TokenizerError(f"unsupported decoder {kind!r}")
