@@ -1462,6 +1462,17 @@ def test_tokenizers_pickle_and_threads_share_them(algorithm):
         tok.vocab["new"] = 0
 
 
+@each(
+    "model, name",
+    [(tr.BPE([]), "merges"), (tr.Unigram({}), "scores")]
+    + [(model, "pieces") for model in (tr.BPE([]), tr.WordPiece([]), tr.Unigram({}))],
+)
+def test_what_a_model_has_learned_is_in_its_help_and_cannot_be_assigned(model, name):
+    assert getattr(type(model), name).__doc__.startswith("The ")
+    with pytest.raises(AttributeError):
+        setattr(model, name, ())
+
+
 class Named(tr.Tokenizer):
     def __getstate__(self):
         return super().__getstate__() | {"name": self.name}
@@ -3872,7 +3883,7 @@ def test_a_bom_crlf_or_an_archive_changes_nothing(tmp_path):
 
 def test_save_warns_of_what_other_libraries_will_encode_differently(tmp_path):
     for tok in trained("wordpiece"), tr.Tokenizer(tr.BPE([], end_of_word="_"), split="bert"):
-        with pytest.warns(UserWarning, match="needs a byte piece.*byte_fallback=False"):
+        with pytest.warns(UserWarning, match="byte piece.*byte_fallback=False.*--no-byte-fallback"):
             tr.save(tok, tmp_path / "tok.json")
 
 
@@ -3944,6 +3955,12 @@ def test_encode_then_decode_gives_the_lines_back_however_they_were_saved(folder)
 def test_a_lone_cr_ends_a_line_only_in_a_file_with_no_lf(tmp_path, data, lines):
     (tmp_path / "text").write_bytes(data)
     assert list(tr._lines(tmp_path / "text", "utf-8")) == lines
+
+
+def test_a_bad_byte_far_into_a_file_is_given_no_false_place(tmp_path):
+    (tmp_path / "text").write_bytes(b"a" * 10_003 + b"\xff")
+    with refused(r"text: cannot be read as utf-8; .* --encoding \(invalid start byte\)$"):
+        list(tr._lines(tmp_path / "text", "utf-8"))
 
 
 def test_pieces_are_visible_and_a_seed_repeats_a_sample(folder):

@@ -1131,8 +1131,7 @@ class Tokenizer:
         if isinstance(model, BPE) and dropout:
             sample = partial(model.segment, dropout=dropout, rng=rng)
         elif isinstance(model, Unigram) and alpha is not None:
-            sample = partial(model.segment, alpha=alpha, rng=rng)
-            sample("")  # this checks alpha even if there is no text
+            sample = partial(model.segment, alpha=_checked_alpha(alpha), rng=rng)
         else:
             return self._cached_encoder
         return _Encoder(self._pipeline, self._pipeline.late_stages, sample)
@@ -1669,9 +1668,18 @@ class BPE:
     def __repr__(self) -> str:
         return f"<BPE of {len(self.merges):,} merges>"
 
-    @cached_property
+    @property
     def merges(self) -> tuple[Pair, ...]:
         """The merges, by rank."""
+        return self._merges
+
+    @property
+    def pieces(self) -> tuple[str, ...]:
+        """The symbols that no merge makes, sorted, and then those that merges make, by rank."""
+        return self._pieces
+
+    @cached_property
+    def _merges(self) -> tuple[Pair, ...]:
         ranks = self._ranks
         if not self._extras.by_piece:
             return tuple(sorted(ranks, key=ranks.__getitem__))
@@ -1679,8 +1687,7 @@ class BPE:
         return tuple(sorted(pairs, key=lambda pair: (ranks[pair[0] + pair[1]], ranks[pair[0]])))
 
     @cached_property
-    def pieces(self) -> tuple[str, ...]:
-        """The symbols that no merge makes, sorted, and then those that merges make, by rank."""
+    def _pieces(self) -> tuple[str, ...]:
         given = set(chain(self._alphabet, *self.merges))
         return (*sorted(given - self._halves.keys()), *self._halves)
 
@@ -1835,7 +1842,7 @@ class WordPiece:
         _require(not isinstance(pieces, str), "pieces must be several strings, not one")
         is_set = isinstance(pieces, set | frozenset)
         ordered = sorted(_checked_pieces(pieces)) if is_set else _by_rank("pieces", pieces)
-        self.pieces = tuple(dict.fromkeys(_checked_pieces(ordered)))
+        self._pieces = tuple(dict.fromkeys(_checked_pieces(ordered)))
         self._affixes = _Affixes(_prefix)
         self._any_first = _any_first
         self._longest_word = _longest_word
@@ -1843,6 +1850,11 @@ class WordPiece:
 
     def __repr__(self) -> str:
         return f"<WordPiece of {len(self.pieces):,} pieces>"
+
+    @property
+    def pieces(self) -> tuple[str, ...]:
+        """The pieces, in the order given."""
+        return self._pieces
 
     @cached_property
     def _first_pieces(self) -> "_Trie[str]":
@@ -1888,8 +1900,8 @@ class Unigram:
         _read: Callable[[float], float] = float,  # what a score is taken for when it is added up
     ) -> None:
         _require(isinstance(scores, Mapping), "scores must map pieces to log-probabilities")
-        pieces = _checked_pieces(scores)
-        self._scores = dict(zip(pieces, _checked_scores(scores.values()), strict=True))
+        self._pieces = _checked_pieces(scores)
+        self._scores = dict(zip(self._pieces, _checked_scores(scores.values()), strict=True))
         self._affixes = _Affixes()
         if _unknown_score is None:
             _unknown_score = unknown_score(self._scores)
@@ -1904,10 +1916,10 @@ class Unigram:
         """The log-probability of each piece."""
         return MappingProxyType(self._scores)
 
-    @cached_property
+    @property
     def pieces(self) -> tuple[str, ...]:
         """The pieces, in the order given."""
-        return tuple(self._scores)
+        return self._pieces
 
     @cached_property
     def _trie(self) -> "_Trie[float]":
@@ -1923,7 +1935,7 @@ class Unigram:
         if alpha is None:
             pieces = best_path(word, self._edges(word))
         else:
-            alpha = _number("alpha", alpha, 0, 1_000_000)
+            alpha = _checked_alpha(alpha)
             pieces = random_path(word, self._edges(word), self._scores, alpha, _generator(rng))
         if all(map(self._scores.__contains__, pieces)):
             return pieces
@@ -2104,7 +2116,7 @@ class Split:
         by_whitespace = drops_gaps and self.pattern == r"\S+"
         if by_whitespace and not any(char in text for char in "\x1c\x1d\x1e\x1f"):
             return text.split()  # those four are whitespace only to Python
-        if (drops_gaps or self.behavior == "isolated") and r"\G" not in self.pattern:
+        if (drops_gaps or self.behavior == "isolated") and not _has_g(self.pattern):
             matches = _regex(self.pattern, text).findall(text)
             if all(matches) and (drops_gaps or len("".join(matches)) == len(text)):
                 return matches
@@ -2463,7 +2475,7 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
 _IGNORED_ELSEWHERE = {
     "byte_fallback": "tokenizer.json has no byte fallback for WordPiece or with end_of_word: other "
     "libraries will give other ids for any word that needs a byte piece. To fit them, train with "
-    'byte_fallback=False, and a WordPiece with split="bert" too',
+    "byte_fallback=False (--no-byte-fallback), and give a WordPiece the split rule bert too",
     "rare": "other libraries ignore restrict: they will give other ids for any word in which it "
     "splits one of the rare pieces",
     "ties": "other libraries ignore ties between scores: they can give other ids for any word in "
@@ -3447,7 +3459,7 @@ def _as_version_1(component: _Json, slot: str) -> _Json:
         case {"pattern": {"Regex": {"pattern": str(pattern), "syntax": syntax}}}:
             if _choice("syntax", syntax, ["oniguruma", "fancy_regex"]) == "fancy_regex":
                 _check_fancy(pattern)
-            if r"\G" in pattern.replace(r"\\", ""):  # after an empty match it has another meaning
+            if _has_g(pattern):  # after an empty match it has another meaning
                 _require(not _may_be_empty(pattern), r"a pattern with \G must not match empty text")
             component = component | {"pattern": {"Regex": pattern}}
         case {"type": "ByteLevel"} if slot == "decoder":
@@ -5115,6 +5127,10 @@ def _id_iterator(ids: Iterable[int]) -> Iterator[int]:
         raise TokenizerError(f"ids must be a sequence of integers, not {shown}") from None
 
 
+def _checked_alpha(alpha: Any) -> float:
+    return _number("alpha", alpha, 0, 1_000_000)
+
+
 def _generator(rng: Any) -> Random:
     if not (rng is None or isinstance(rng, Random)):
         raise TokenizerError(f"rng must be a random.Random, not {rng!r}")
@@ -5145,30 +5161,46 @@ _REPEAT = _either(
 
 
 def _find(pattern: str, text: str) -> Iterator[_Span]:
-    r"""Yield the spans of the matches. An empty match counts unless it touches the one before.
-
-    \G is true only where a search starts. `re` has no such anchor, so it is compiled as false, and
-    the pattern without it is first tried just there, even where an empty match was found ahead.
-    """
-    search = _regex(pattern, text).search
-    without_g = pattern.removeprefix(r"\G").replace(r"|\G", "|")
-    try_here = _regex(without_g, text).match if without_g != pattern else None
+    """Yield the spans of the matches. An empty match counts unless it touches the one before."""
+    search = _searcher(pattern, text)
     position = 0
     previous_end = -1
-    while position <= len(text):
-        match = (try_here and try_here(text, position)) or search(text, position)
-        if match is None:
-            break
+    while position <= len(text) and (match := search(text, position)):
         start, end = match.span()
         if end > previous_end:
             yield start, end
-        position = end if start < end or (try_here and position < end) else end + 1
         previous_end = end
+        # The next search starts where this match ended, unless this search started there too.
+        position = end if end > position else end + 1
+
+
+def _searcher(pattern: str, text: str) -> Callable[[str, int], re.Match[str] | None]:
+    r"""Return a function that finds the first match in `text` from a position on.
+
+    \G is true only at that position. `re` has no such anchor, so `_compile` makes it false. At the
+    position itself, we first try the pattern with each \G taken out, which makes it true.
+    """
+    search_ahead = _regex(pattern, text).search
+    if not _has_g(pattern):
+        return search_ahead
+    match_here = _regex(pattern.removeprefix(r"\G").replace(r"|\G", "|"), text).match
+
+    def search(text: str, position: int) -> re.Match[str] | None:
+        return match_here(text, position) or search_ahead(text, position)
+
+    return search
+
+
+def _has_g(pattern: str) -> bool:
+    r"""Does the pattern use \G? It may stand only at the start of an alternative."""
+    return pattern.startswith(r"\G") or r"|\G" in pattern
 
 
 def _may_be_empty(pattern: str) -> bool:
     """Would the pattern match an empty text if each lookaround were true?"""
-    return bool(re.match(re.sub(r"\(\?<?[=!]", "(?>|", _compile(pattern).pattern), ""))
+    lookaround = r"\(\?<?[=!]"  # how one opens
+    always_true = "(?>|"  # a group whose first alternative is empty, and which tries no other
+    return bool(re.match(re.sub(lookaround, always_true, _compile(pattern).pattern), ""))
 
 
 def _regex(pattern: str, text: str) -> re.Pattern[str]:
@@ -5219,7 +5251,7 @@ class _Translator:
             if taken := self.take(r"[|^$]|\\[Az]"):
                 output += _ANCHORS.get(taken, taken)
             elif outermost and output[-1:] in ("", "|") and self.take(r"\\G"):
-                output += "(?!)"  # false: see `_find`
+                output += "(?!)"  # false: see `_searcher`
             elif taken := self.take(r"\\[bB]"):
                 word = self.write(_shorthand("w", self.size, in_class=False), copies=4)
                 edge = f"(?<={word})(?!{word})|(?<!{word})(?={word})"
@@ -5653,7 +5685,8 @@ def _lines(name: str, encoding: str) -> Iterator[str]:
                 for line in chain(head, stream):
                     yield line[:-2] + "\n" if line.endswith("\r\n") else line
         except (UnicodeError, LookupError) as error:
-            advice = f"cannot be read as {encoding}; name its encoding with --encoding ({error})"
+            cause = getattr(error, "reason", error)  # its position counts from a buffer's start
+            advice = f"cannot be read as {encoding}; name its encoding with --encoding ({cause})"
             raise TokenizerError(advice) from None
 
 
