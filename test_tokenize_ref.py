@@ -1554,78 +1554,6 @@ def test_restrict_undoes_the_first_merge_of_a_rare_piece_recursively(tmp_path):
     assert_same(narrow, tr.load(tmp_path / "narrow.json"), ["abcd abc bc"])
 
 
-def test_extend_adds_special_tokens_then_lost_characters_by_count_then_merges():
-    tok = tr.Tokenizer(tr.BPE([("a", "b")]), special_tokens=["<s>"], **PLAIN)
-    larger = tok.extend({"abz<t>": 3, "y<s>": 4}, new_pieces=3, special_tokens=["<s>", "<t>"])
-    assert larger.vocab == {**tok.vocab, "<t>": 5, "y": 6, "z": 7, "abz": 8}
-    assert larger.encode("abz<t>", allow_special=True) == [8, 5] and len(tok.vocab) == 5
-    assert list(tok.extend("aaa aaa zzy", new_pieces=1).vocab)[5:] == ["z"]
-    with pytest.warns(UserWarning, match="only 2 characters in 1 words, as the split rule cuts"):
-        assert list(tok.extend("aa", new_pieces=9).vocab)[5:] == ["aa"]
-
-
-def new_pieces(tok, corpus, size):
-    with quiet():
-        return list(tok.extend(corpus, new_pieces=size).vocab)[len(tok.vocab) :]
-
-
-def test_characters_and_merges_compete_by_the_tokens_that_they_save():
-    tok = tr.Tokenizer(tr.BPE([], alphabet="abcd"))
-    corpus = {"猫": 4, "ab": 7, "é": 6, "cd": 5, "犬犬": 1}  # they save 8, 7, 6, 5, and 4 and 1
-    expected = ["猫", "ab", "é", "cd", "犬", "犬犬"]
-    for size in range(1, 8):
-        assert new_pieces(tok, corpus, size) == expected[:size]
-
-
-def test_a_character_of_one_byte_is_added_only_for_a_merge_and_a_line_end_never():
-    tok = tr.Tokenizer(tr.BPE([], alphabet="a"), split="none")
-    assert new_pieces(tok, {"a\n": 9, "\r\n\t\t": 9, "z": 9, "ax": 2}, 9) == ["x", "ax"]
-    assert new_pieces(tok, {"ax": 2}, 1) == []
-    ended = tr.Tokenizer(tr.BPE([], end_of_word="_"), split="whitespace")
-    assert new_pieces(ended, "x", 9) == ["x_"]  # which took a byte for the boundary too
-
-
-@each("split", ["words", "whitespace"])
-@each("text", ["ab ab ab 12 12", "ab ab ab 12 12 ▁ ▁a"])
-def test_a_tokenizer_trained_here_goes_on_to_learn_numbers(text, split):
-    larger = tr.train([text], merges=1, split=split).extend([text], new_pieces=1)
-    assert larger.model.merges == tr.train([text], merges=2, split=split).model.merges
-    assert any("1" in merge for merge in larger.model.merges)
-
-
-@each("model", [tr.WordPiece(["[u]", "a"]), tr.Unigram({"[u]": -1}), tr.BPE([], alphabet=["[u]"])])
-def test_an_unused_piece_becomes_special_and_keeps_its_id(model, tmp_path):
-    tok = tr.Tokenizer(model)
-    larger = reloaded(tok.extend(special_tokens=["[u]"]), tmp_path)
-    assert larger.vocab == tok.vocab and larger.encode("[u]", allow_special=["[u]"]) == [257]
-    assert larger.decode([257], skip_special_tokens=True) == "" and 257 not in larger.encode("[u]")
-
-
-def test_extending_goes_on_as_training_would_have():
-    for options in {}, {"byte_level": True}, {"end_of_word": "</w>", "split": "whitespace"}:
-        whole = tr.train(CORPUS, merges=300, **options)
-        larger = tr.train(CORPUS, merges=100, **options).extend(CORPUS, new_pieces=200)
-        assert larger.model.merges == whole.model.merges
-        assert_same(larger, whole, LOOKALIKES + random_texts(30))
-
-
-@each("options", [{}, {"byte_level": True}, {"coverage": 0.9, "byte_fallback": False}])
-def test_each_new_piece_is_spelled_as_itself_and_survives_saving(options, tmp_path):
-    tok = tr.train(CORPUS[:5000], merges=200, **options).restrict(CORPUS[:5000], 2)
-    larger = tok.extend([CORPUS[5000:], *LOOKALIKES], new_pieces=400, special_tokens=["<é>"])
-    assert tok.vocab.items() < larger.vocab.items() and larger.decode([len(tok.vocab)]) == "<é>"
-    assert all(larger.model.segment(piece) == [piece] for piece in list(larger.vocab)[-400:])
-    assert_same(larger, reloaded(larger, tmp_path), LOOKALIKES + random_texts(30))
-
-
-@each("algorithm", ALGORITHMS)
-def test_every_model_takes_new_special_tokens_and_encodes_as_before(algorithm, tmp_path):
-    tok = trained(algorithm)
-    larger = reloaded(tok.extend(special_tokens=["<a>", "<b>"]), tmp_path)
-    assert larger.encode("<b><a>", allow_special=True) == [1001, 1000]
-    assert all(larger.encode(text) == tok.encode(text) for text in ["<a>", *random_texts(50)])
-
-
 @each(
     "call, cause",
     [
@@ -1654,12 +1582,6 @@ def test_every_model_takes_new_special_tokens_and_encodes_as_before(algorithm, t
         (lambda: tr.Split("a", invert="false"), "invert must be True or False"),
         (lambda: tr.WordPiece({"the": 50, "a": 20, "b": 30}), "pieces could be counts"),
         (lambda: tr.WordPiece({"a": "first"}), "pieces takes a list, or .* not 'first'"),
-        (lambda: trained("unigram").extend("a", new_pieces=1), "only to BPE"),
-        (lambda: trained("bpe").extend(["<a>", "<b>"]), "go together"),
-        (lambda: trained("bpe").extend(new_pieces=1), "go together"),
-        (lambda: trained("bpe").extend("", new_pieces=1), "empty"),
-        (lambda: trained("bpe").extend(special_tokens=[" the"]), "a piece already"),
-        (lambda: trained("wordpiece").extend(special_tokens=["##<>"]), "marker such as ##"),
         (lambda: tr.save(trained("bpe"), None), "save needs a path"),
         (lambda: tr.BPE(["ab"]), "pair"),
         (lambda: tr.BPE({("a", "b"): "ab"}), "merges takes a list, or .* not 'ab'"),
@@ -2394,55 +2316,6 @@ def test_a_file_that_joins_thousands_of_characters_to_a_space_still_loads(load):
     assert pieces(tok, "一▁▁丁") == ["一▁", "▁", "丁"]
 
 
-def test_extending_a_file_keeps_its_added_tokens_and_learns_within_words(load):
-    model = bpe(["▁", "a", "▁a"], ["▁ a"], ignore_merges=False)
-    spaces = component("Replace", pattern={"String": " "}, content="▁")
-    tok = load(model=model, normalizer=spaces, added_tokens=[added("<x>")])
-    with pytest.warns(UserWarning, match="the corpus has only"):
-        larger = tok.extend(" ab ab<x>", new_pieces=9)
-    assert larger.vocab == {"▁": 0, "a": 1, "▁a": 2, "<x>": 3, "b": 4, "▁ab": 5}
-    assert larger.encode(" ab<x>") == [5, 3]
-    tok = load(
-        model=bpe("ab", ignore_merges=True),
-        added_tokens=[added("café")],
-        decoder=component("ByteLevel"),
-    )
-    assert tok.extend("ab", new_pieces=1).decode([2, 3]) == "caféab"
-
-
-@each(
-    "vocab, merges, text, expected",
-    [
-        ("0 1", [], " 10 10", []),
-        ("0 1 ０ １", [], " １０ １０", []),
-        ("0 1 ೦ ೧ ೧೦", ["೧ ೦"], " 10 10 ೧೦", ["▁೧೦"]),  # as in Gemma
-        ("0 1 00", ["0 0"], "10", ["10"]),
-        ("a", [], "10", ["0", "1", "10"]),
-    ],
-)
-def test_a_file_with_sentencepieces_spaces_that_keeps_digits_alone_goes_on_doing_so(
-    load, vocab, merges, text, expected
-):
-    spaces = component("Replace", pattern={"String": " "}, content="▁")
-    tok = load(model=bpe(["▁", *vocab.split()], merges), normalizer=spaces)
-    assert new_pieces(tok, text, 9) == expected
-
-
-def test_extending_a_byte_level_file_gives_ids_to_the_bytes_that_it_lacks(load):
-    tok = load(model=bpe("acf"), normalizer=component("ByteLevel"), decoder=component("ByteLevel"))
-    for text, size in ("café", 2), ("猫", 3):
-        larger = tok.extend(text, new_pieces=size)
-        assert larger.decode(larger.encode(text)) == text
-
-
-def test_a_token_that_is_added_but_not_special_may_be_allowed_or_made_special(load):
-    tok = load(added_tokens=[added("<s>", special=True), added("</s>", rstrip=True)])
-    assert tok.encode("<s></s> ", allow_special={"<s>", "</s>"}) == [256, 257]
-    special = tok.extend(special_tokens=["</s>"])
-    assert special.encode("</s> ") == list(b"</s> ")
-    assert special.encode("</s> ", allow_special=True) == [257]
-
-
 def test_an_id_that_a_vocabulary_skips_is_not_called_out_of_range(load):
     tok = load(model=component("BPE", vocab={"a": 0, "b": 2}, merges=[]))
     with refused("id 1: the vocabulary skips it$"):
@@ -2691,38 +2564,6 @@ def test_a_special_token_of_one_character_may_be_the_unknown_token(load, model, 
 def test_text_never_gives_a_special_token_that_bytes_can_write(load, tmp_path, model):
     for tok in in_every_form(load(model=model, added_tokens=specials("$")), tmp_path):
         assert pieces(tok, "$") == ["<0x24>"] and pieces(tok, "$", allow_special=True) == ["$"]
-
-
-@each("last_id", [2, 9], ids=["ids in a row", "a gap in the ids"])
-def test_extend_does_not_let_text_give_a_special_token_that_the_model_lacked(
-    load, tmp_path, last_id
-):
-    vocab = {"<unk>": 0, "!": 1, "a": last_id}
-    model = component("BPE", vocab=vocab, merges=[], unk_token="<unk>")
-    loaded = load(model=model, added_tokens=specials("!", "§"))
-    for tok in in_every_form(loaded, tmp_path):
-        assert tok.encode("!§") == [1, 0] and tok.encode("!§", allow_special=True) == [1, 3]
-
-
-def test_extend_does_not_let_a_byte_give_a_special_token_that_the_model_lacked(load, tmp_path):
-    model = bpe(["<unk>", "Ã"], unk_token="<unk>")
-    loaded = load(model=model, added_tokens=specials("§"), normalizer=component("ByteLevel"))
-    for tok in in_every_form(loaded, tmp_path):
-        assert pieces(tok, "ç") == ["Ã", "<unk>"]  # its second byte is spelled §
-
-
-def test_a_byte_level_file_needs_no_key_of_ours_for_a_special_token_that_is_no_byte(load, tmp_path):
-    loaded = load(model=bpe("Ċz"), added_tokens=specials("\n"), normalizer=component("ByteLevel"))
-    larger = reloaded(loaded.extend("zz", new_pieces=1), tmp_path)
-    assert pieces(larger, "zz\n") == ["zz", "Ċ"]
-    assert "tokenize_ref" not in (tmp_path / "saved.json").read_text("utf-8")
-
-
-def test_extend_learns_from_a_special_token_of_one_character_but_not_from_a_longer_one(load):
-    tok = load(model=bpe("a[<s>"), added_tokens=specials("[", "<s>"))
-    assert new_pieces(tok, "a[<s><s>", 9) == ["a["]
-    with refused("two characters or more"):
-        tok.extend(special_tokens=["a"])
 
 
 def test_an_added_token_of_a_byte_level_file_is_plain_text(load):
@@ -3446,11 +3287,6 @@ def test_a_space_whose_piece_is_a_control_piece_joins_the_unknown_text_before_it
     assert load_model(message(*((1, piece) for piece in listed), *settings)).encode("z a") == [0, 2]
 
 
-def test_extending_can_give_a_piece_to_a_character_that_was_only_merged(load_model, tmp_path):
-    larger = load_model(scored({"²，": 0, "，": -1})).extend("²", new_pieces=1)
-    assert pieces(reloaded(larger, tmp_path), "²²，") == ["²", "²，"]
-
-
 def test_a_user_defined_character_is_never_merged(load_model, tmp_path):
     tok = load_model(scored({"²，": 0, "，": -1}, own=["²"]))
     assert pieces(tok, "²，") == ["²", "，"]
@@ -3478,11 +3314,6 @@ def test_a_saved_model_has_no_inner_space_left_for_its_metaspace_decoder_to_drop
 def test_a_user_defined_piece_may_be_spaces_if_extra_whitespace_is_kept(load_model):
     tok = load_model(sentencepiece(spec=[(4, 0)], more=[("  ", 4)]))
     assert pieces(tok, "  a") == ["▁", "▁", "▁", "a"]
-
-
-def test_a_sentencepiece_bpe_can_learn_more(load_model):
-    larger = load_model(sentencepiece(IS_BPE)).extend("abc abc", new_pieces=1)
-    assert pieces(larger, "abc") == ["▁", "abc"] and larger.vocab["abc"] == 9
 
 
 @each(
@@ -3920,6 +3751,195 @@ def test_a_failed_save_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):
     with refused("tok.json: No space left"):
         tr.save(trained("bpe"), tmp_path / "tok.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+# Extending ----------------------------------------------------------------------------------------
+
+
+def new_pieces(tok, corpus, size):
+    with quiet():
+        return list(tok.extend(corpus, new_pieces=size).vocab)[len(tok.vocab) :]
+
+
+def test_extend_adds_special_tokens_then_lost_characters_by_count_then_merges():
+    tok = tr.Tokenizer(tr.BPE([("a", "b")]), special_tokens=["<s>"], **PLAIN)
+    larger = tok.extend({"abz<t>": 3, "y<s>": 4}, new_pieces=3, special_tokens=["<s>", "<t>"])
+    assert larger.vocab == {**tok.vocab, "<t>": 5, "y": 6, "z": 7, "abz": 8}
+    assert larger.encode("abz<t>", allow_special=True) == [8, 5] and len(tok.vocab) == 5
+    assert list(tok.extend("aaa aaa zzy", new_pieces=1).vocab)[5:] == ["z"]
+    with pytest.warns(UserWarning, match="only 2 characters in 1 words, as the split rule cuts"):
+        assert list(tok.extend("aa", new_pieces=9).vocab)[5:] == ["aa"]
+
+
+def test_characters_and_merges_compete_by_the_tokens_that_they_save():
+    tok = tr.Tokenizer(tr.BPE([], alphabet="abcd"))
+    corpus = {"猫": 4, "ab": 7, "é": 6, "cd": 5, "犬犬": 1}  # they save 8, 7, 6, 5, and 4 and 1
+    expected = ["猫", "ab", "é", "cd", "犬", "犬犬"]
+    for size in range(1, 8):
+        assert new_pieces(tok, corpus, size) == expected[:size]
+
+
+def test_a_character_of_one_byte_is_added_only_for_a_merge_and_a_line_end_never():
+    tok = tr.Tokenizer(tr.BPE([], alphabet="a"), split="none")
+    assert new_pieces(tok, {"a\n": 9, "\r\n\t\t": 9, "z": 9, "ax": 2}, 9) == ["x", "ax"]
+    assert new_pieces(tok, {"ax": 2}, 1) == []
+    ended = tr.Tokenizer(tr.BPE([], end_of_word="_"), split="whitespace")
+    assert new_pieces(ended, "x", 9) == ["x_"]  # which took a byte for the boundary too
+
+
+@each("split", ["words", "whitespace"])
+@each("text", ["ab ab ab 12 12", "ab ab ab 12 12 ▁ ▁a"])
+def test_a_tokenizer_trained_here_goes_on_to_learn_numbers(text, split):
+    larger = tr.train([text], merges=1, split=split).extend([text], new_pieces=1)
+    assert larger.model.merges == tr.train([text], merges=2, split=split).model.merges
+    assert any("1" in merge for merge in larger.model.merges)
+
+
+@each("model", [tr.WordPiece(["[u]", "a"]), tr.Unigram({"[u]": -1}), tr.BPE([], alphabet=["[u]"])])
+def test_an_unused_piece_becomes_special_and_keeps_its_id(model, tmp_path):
+    tok = tr.Tokenizer(model)
+    larger = reloaded(tok.extend(special_tokens=["[u]"]), tmp_path)
+    assert larger.vocab == tok.vocab and larger.encode("[u]", allow_special=["[u]"]) == [257]
+    assert larger.decode([257], skip_special_tokens=True) == "" and 257 not in larger.encode("[u]")
+
+
+def test_extending_goes_on_as_training_would_have():
+    for options in {}, {"byte_level": True}, {"end_of_word": "</w>", "split": "whitespace"}:
+        whole = tr.train(CORPUS, merges=300, **options)
+        larger = tr.train(CORPUS, merges=100, **options).extend(CORPUS, new_pieces=200)
+        assert larger.model.merges == whole.model.merges
+        assert_same(larger, whole, LOOKALIKES + random_texts(30))
+
+
+@each("options", [{}, {"byte_level": True}, {"coverage": 0.9, "byte_fallback": False}])
+def test_each_new_piece_is_spelled_as_itself_and_survives_saving(options, tmp_path):
+    tok = tr.train(CORPUS[:5000], merges=200, **options).restrict(CORPUS[:5000], 2)
+    larger = tok.extend([CORPUS[5000:], *LOOKALIKES], new_pieces=400, special_tokens=["<é>"])
+    assert tok.vocab.items() < larger.vocab.items() and larger.decode([len(tok.vocab)]) == "<é>"
+    assert all(larger.model.segment(piece) == [piece] for piece in list(larger.vocab)[-400:])
+    assert_same(larger, reloaded(larger, tmp_path), LOOKALIKES + random_texts(30))
+
+
+@each("algorithm", ALGORITHMS)
+def test_every_model_takes_new_special_tokens_and_encodes_as_before(algorithm, tmp_path):
+    tok = trained(algorithm)
+    larger = reloaded(tok.extend(special_tokens=["<a>", "<b>"]), tmp_path)
+    assert larger.encode("<b><a>", allow_special=True) == [1001, 1000]
+    assert all(larger.encode(text) == tok.encode(text) for text in ["<a>", *random_texts(50)])
+
+
+def test_extending_a_file_keeps_its_added_tokens_and_learns_within_words(load):
+    model = bpe(["▁", "a", "▁a"], ["▁ a"], ignore_merges=False)
+    spaces = component("Replace", pattern={"String": " "}, content="▁")
+    tok = load(model=model, normalizer=spaces, added_tokens=[added("<x>")])
+    with pytest.warns(UserWarning, match="the corpus has only"):
+        larger = tok.extend(" ab ab<x>", new_pieces=9)
+    assert larger.vocab == {"▁": 0, "a": 1, "▁a": 2, "<x>": 3, "b": 4, "▁ab": 5}
+    assert larger.encode(" ab<x>") == [5, 3]
+    tok = load(
+        model=bpe("ab", ignore_merges=True),
+        added_tokens=[added("café")],
+        decoder=component("ByteLevel"),
+    )
+    assert tok.extend("ab", new_pieces=1).decode([2, 3]) == "caféab"
+
+
+@each(
+    "vocab, merges, text, expected",
+    [
+        ("0 1", [], " 10 10", []),
+        ("0 1 ０ １", [], " １０ １０", []),
+        ("0 1 ೦ ೧ ೧೦", ["೧ ೦"], " 10 10 ೧೦", ["▁೧೦"]),  # as in Gemma
+        ("0 1 00", ["0 0"], "10", ["10"]),
+        ("a", [], "10", ["0", "1", "10"]),
+    ],
+)
+def test_a_file_with_sentencepieces_spaces_that_keeps_digits_alone_goes_on_doing_so(
+    load, vocab, merges, text, expected
+):
+    spaces = component("Replace", pattern={"String": " "}, content="▁")
+    tok = load(model=bpe(["▁", *vocab.split()], merges), normalizer=spaces)
+    assert new_pieces(tok, text, 9) == expected
+
+
+def test_extending_a_byte_level_file_gives_ids_to_the_bytes_that_it_lacks(load):
+    tok = load(model=bpe("acf"), normalizer=component("ByteLevel"), decoder=component("ByteLevel"))
+    for text, size in ("café", 2), ("猫", 3):
+        larger = tok.extend(text, new_pieces=size)
+        assert larger.decode(larger.encode(text)) == text
+
+
+def test_a_token_that_is_added_but_not_special_may_be_allowed_or_made_special(load):
+    tok = load(added_tokens=[added("<s>", special=True), added("</s>", rstrip=True)])
+    assert tok.encode("<s></s> ", allow_special={"<s>", "</s>"}) == [256, 257]
+    special = tok.extend(special_tokens=["</s>"])
+    assert special.encode("</s> ") == list(b"</s> ")
+    assert special.encode("</s> ", allow_special=True) == [257]
+
+
+def test_extend_makes_another_models_added_signal_special(load):
+    tok = load(added_tokens=[added("</think>")])
+    guarded = tok.extend(special_tokens=["</think>"])
+    assert tok.encode("</think>") == guarded.encode("</think>", allow_special=True) == [256]
+    assert guarded.encode("</think>") == list(b"</think>")
+
+
+@each("last_id", [2, 9], ids=["ids in a row", "a gap in the ids"])
+def test_extend_does_not_let_text_give_a_special_token_that_the_model_lacked(
+    load, tmp_path, last_id
+):
+    vocab = {"<unk>": 0, "!": 1, "a": last_id}
+    model = component("BPE", vocab=vocab, merges=[], unk_token="<unk>")
+    loaded = load(model=model, added_tokens=specials("!", "§"))
+    for tok in in_every_form(loaded, tmp_path):
+        assert tok.encode("!§") == [1, 0] and tok.encode("!§", allow_special=True) == [1, 3]
+
+
+def test_extend_does_not_let_a_byte_give_a_special_token_that_the_model_lacked(load, tmp_path):
+    model = bpe(["<unk>", "Ã"], unk_token="<unk>")
+    loaded = load(model=model, added_tokens=specials("§"), normalizer=component("ByteLevel"))
+    for tok in in_every_form(loaded, tmp_path):
+        assert pieces(tok, "ç") == ["Ã", "<unk>"]  # its second byte is spelled §
+
+
+def test_a_byte_level_file_needs_no_key_of_ours_for_a_special_token_that_is_no_byte(load, tmp_path):
+    loaded = load(model=bpe("Ċz"), added_tokens=specials("\n"), normalizer=component("ByteLevel"))
+    larger = reloaded(loaded.extend("zz", new_pieces=1), tmp_path)
+    assert pieces(larger, "zz\n") == ["zz", "Ċ"]
+    assert "tokenize_ref" not in (tmp_path / "saved.json").read_text("utf-8")
+
+
+def test_extend_learns_from_a_special_token_of_one_character_but_not_from_a_longer_one(load):
+    tok = load(model=bpe("a[<s>"), added_tokens=specials("[", "<s>"))
+    assert new_pieces(tok, "a[<s><s>", 9) == ["a["]
+    with refused("two characters or more"):
+        tok.extend(special_tokens=["a"])
+
+
+def test_a_sentencepiece_bpe_can_learn_more(load_model):
+    larger = load_model(sentencepiece(IS_BPE)).extend("abc abc", new_pieces=1)
+    assert pieces(larger, "abc") == ["▁", "abc"] and larger.vocab["abc"] == 9
+
+
+def test_extending_can_give_a_piece_to_a_character_that_was_only_merged(load_model, tmp_path):
+    larger = load_model(scored({"²，": 0, "，": -1})).extend("²", new_pieces=1)
+    assert pieces(reloaded(larger, tmp_path), "²²，") == ["²", "²，"]
+
+
+@each(
+    "call, cause",
+    [
+        (lambda: trained("unigram").extend("a", new_pieces=1), "only to BPE"),
+        (lambda: trained("bpe").extend(["<a>", "<b>"]), "go together"),
+        (lambda: trained("bpe").extend(new_pieces=1), "go together"),
+        (lambda: trained("bpe").extend("", new_pieces=1), "empty"),
+        (lambda: trained("bpe").extend(special_tokens=[" the"]), "a piece already"),
+        (lambda: trained("wordpiece").extend(special_tokens=["##<>"]), "marker such as ##"),
+    ],
+)
+def test_a_bad_call_of_extend_names_its_cause(call, cause):
+    with refused(cause):
+        call()
 
 
 # Part III. The command line =======================================================================
@@ -4427,13 +4447,6 @@ def test_only_the_readmes_plain_tokenizer_keeps_the_signals_of_a_reply(guarded):
     reply = plain.encode("<s><|think|>a<turn|>", allow_special=True)
     assert plain.decode(reply, skip_special_tokens=True) == "<|think|>a<turn|>"
     assert gemma.decode(reply, skip_special_tokens=True) == "a"
-
-
-def test_extend_makes_another_models_added_signal_special(load):
-    tok = load(added_tokens=[added("</think>")])
-    guarded = tok.extend(special_tokens=["</think>"])
-    assert tok.encode("</think>") == guarded.encode("</think>", allow_special=True) == [256]
-    assert guarded.encode("</think>") == list(b"</think>")
 
 
 def test_the_readmes_filter_silences_both_ways_to_leave_text_out(load):
