@@ -3862,6 +3862,12 @@ def test_a_file_with_sentencepieces_spaces_that_keeps_digits_alone_goes_on_doing
     assert new_pieces(tok, text, 9) == expected
 
 
+def test_extend_learns_the_characters_that_a_file_drops_and_warns_of_none(load):
+    spaces = component("Metaspace", replacement="▁", split=False)
+    larger = load(model=bpe("▁1b"), pre_tokenizer=spaces).extend("béb", new_pieces=1)
+    assert pieces(larger, "béb") == ["▁", "b", "é", "b"]
+
+
 def test_extending_a_byte_level_file_gives_ids_to_the_bytes_that_it_lacks(load):
     tok = load(model=bpe("acf"), normalizer=component("ByteLevel"), decoder=component("ByteLevel"))
     for text, size in ("café", 2), ("猫", 3):

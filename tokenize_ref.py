@@ -4273,7 +4273,7 @@ def _may_lack_a_character(stages: Iterable[_Stage], vocabulary: _Vocabulary) -> 
 
 def _leaves_only_bytes(stages: Iterable[_Stage]) -> bool:
     """Is spelling bytes the last change to the text? Then the model sees only 256 characters."""
-    rewrites = [s for s in stages if isinstance(s, _Rewrite) and not isinstance(s, _LeaveOut)]
+    rewrites = [stage for stage in stages if isinstance(stage, _Rewrite)]
     return rewrites[-1:] == [_TO_BYTE_LEVEL]
 
 
@@ -4901,16 +4901,21 @@ def _with_vocab(model: _Json, ids: Mapping[str, int], pipeline: _Pipeline) -> _J
     needed = _needed_specials(vocabulary.special_tokens, vocabulary.affixes, vocabulary.byte_ids)
     withheld = sorted(token for token in needed if token not in vocabulary.ordinary)
     reachable = set(map(vocabulary.affixes.character, withheld))
-    if _leaves_only_bytes(pipeline.stages):
+    if _leaves_only_bytes(_stages_that_keep_all(pipeline)):
         reachable &= set(_byte_alphabet())
     if reachable:  # otherwise the key would change nothing
         model = _with_our_keys(model, reserved=withheld)
     return model | {"vocab": ids}
 
 
+def _stages_that_keep_all(pipeline: _Pipeline) -> list[_Stage]:
+    """Return the stages that a tokenizer would have if it lacked no character."""
+    return [stage for stage in pipeline.stages if not isinstance(stage, _LeaveOut)]
+
+
 def _model_words(pipeline: _Pipeline, corpus: _Texts) -> Counter[str]:
     """Count the words that a tokenizer's model would see, if it lacked no character."""
-    stages = [stage for stage in pipeline.stages if not isinstance(stage, _LeaveOut)]
+    stages = _stages_that_keep_all(pipeline)
     vocabulary = pipeline.vocabulary
     ids_to_cut_out = vocabulary.special_ids.difference(vocabulary.ordinary.values())
     words: Counter[str] = Counter()
@@ -4975,7 +4980,8 @@ def _keeps_digits_alone(pipeline: _Pipeline, merges: Iterable[Pair]) -> bool:
     known = pipeline.vocabulary.ordinary
     if "▁" not in known or _DIGITS.isdisjoint(known):
         return False
-    writes_spaces = any("▁" in chunk.text for chunk in _run(pipeline.stages, _as_chunk("a b")))
+    chunks = _run(_stages_that_keep_all(pipeline), _as_chunk("a b"))
+    writes_spaces = any("▁" in chunk.text for chunk in chunks)
     return writes_spaces and _DIGITS.isdisjoint(chain(*merges))
 
 
