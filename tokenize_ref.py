@@ -891,7 +891,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Sel
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
-__version__ = "2.3.0"
+__version__ = "2.4.0"
 __all__ += ["Tokenizer", "Token", "TokenizerError", "train", "Step", "count_words", "balance"]
 __all__ += ["BPE", "WordPiece", "Unigram", "pre_tokenize", "Split", "load", "save", "Measurement"]
 

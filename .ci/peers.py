@@ -3,15 +3,28 @@
     python .ci/peers.py [all | NAME...]
 
 With no argument it runs the USUAL checks, and with `all` the OTHERS too. Any mismatch is a failure.
-Text and vocabularies come from ../shared/data, or from the folder in TOKENIZE_REF_DATA. Without
-that folder, what needs it is left out and named. The vocabularies in HUB are downloaded from
-Hugging Face, and the releases are read from git history. These are not downloaded, but belong in
-the folder's vocab/. They come from the GitHub repositories on the right:
+The vocabularies in HUB are downloaded from Hugging Face, and the releases are read from git
+history. Other text and vocabularies are not downloaded. They come from ../shared/data, or from the
+folder in TOKENIZE_REF_DATA. What needs a file that is missing there is left out and named. These
+are the files, and their sources. A name with a slash is a GitHub repository.
 
-    cl100k_base.tiktoken, o200k_base.tiktoken   OpenAI's, in zurawiki/tiktoken-rs
-    falcon.json, phi3.json                      test data of microsoft/onnxruntime-extensions
-    kimi_pre_tokenizer.json                     the pre_tokenizer of Kimi K2's tokenizer.json, and
-    trinity_pre_tokenizer.json                  of Trinity Large's, in 1cyberlangke1/tokkit
+    vocab/
+      cl100k_base.tiktoken, o200k_base.tiktoken   OpenAI's, in zurawiki/tiktoken-rs
+      falcon.json, phi3.json                      test data of microsoft/onnxruntime-extensions
+      kimi_pre_tokenizer.json                     the pre_tokenizer of Kimi K2's tokenizer.json, and
+      trinity_pre_tokenizer.json                  of Trinity Large's, in 1cyberlangke1/tokkit
+    text/
+      english.txt                                 17 books from Project Gutenberg, through GITenberg
+      english_heldout.txt                         three by other authors, from the same source
+      chinese.txt                                 Journey to the West, Project Gutenberg 23962
+      japanese.txt                                I Am a Cat: Aozora Bunko, in google/sentencepiece
+    udhr/
+      eng.txt, kan.txt and 48 more                the United Nations' translations of the Universal
+                                                  Declaration of Human Rights, in eric-muller/udhr
+    expected/
+      ggml-vocab-NAME.gguf.inp and .out           llama.cpp's tests, in ikawrakow/ik_llama.cpp, for
+                                                  gpt-2, bert-bge, llama-spm and falcon
+      corpus.en, bpe.ref, corpus.bpe.ref.en       the tests of rsennrich/subword-nmt
 """
 
 import argparse
@@ -28,6 +41,7 @@ import random
 import re
 import shutil
 import statistics
+import string
 import subprocess
 import sys
 import tempfile
@@ -74,6 +88,7 @@ HUB = {
 RANK_FILES = "cl100k_base", "o200k_base"
 RELEASES = {"1.0.0": "16a90ae", "1.1.0": "dc616ac", "1.2.0": "7d2a8b1", "1.3.0": "d828199"}
 RELEASES |= {"1.4.0": "67de29a", "2.0.0": "bb535cf", "2.1.0": "4dd8858", "2.2.0": "17a05a3"}
+RELEASES |= {"2.3.0": "9a132a0"}
 LAST_RELEASE = [*RELEASES][-1]  # calls are compared with this one, and saved files with all
 warnings.filterwarnings("ignore", "other libraries ignore|some .* no id|the vocabulary has")
 warnings.filterwarnings("ignore", "tokenizer.json has no byte fallback")
@@ -82,18 +97,24 @@ warnings.filterwarnings("ignore", "tokenizer.json has no byte fallback")
 
 
 class NoData(Exception):
-    pass
+    """Its message is the name of the file that is missing."""
 
 
-def data():
-    if not DATA.is_dir():
-        raise NoData(f"there is no outside data in {DATA}")
-    return DATA
+def data(name):
+    if not (DATA / name).is_file():
+        raise NoData(name)
+    return DATA / name
+
+
+def data_files(pattern):
+    if files := sorted(DATA.glob(pattern)):
+        return files
+    raise NoData(pattern)
 
 
 @cache
 def read(name):
-    return (data() / name).read_bytes().decode()
+    return data(name).read_bytes().decode()
 
 
 def lines(name):
@@ -128,10 +149,13 @@ def random_texts(count, extra=(), seed=0):
 @cache
 def texts():
     prose = CORPUS.splitlines(keepends=True)
-    if DATA.is_dir():
-        prose += [line for path in sorted(DATA.glob("udhr/*.txt")) for line in lines(path)]
+    with suppress(NoData):
+        prose += [line for path in data_files("udhr/*.txt") for line in lines(path)]
+    with suppress(NoData):
         prose += documents(read("text/english_heldout.txt"))[:60]
-        prose += lines("text/chinese.txt")[:30] + lines("text/japanese.txt")[:30]
+    for name in "text/chinese.txt", "text/japanese.txt":
+        with suppress(NoData):
+            prose += lines(name)[:30]
     prose += [char * n for char in "-.=_0a" for n in range(1, 30)]  # where Unigram has ties
     prose += ["<b> </b> <i>  </i>"]  # where Gemma has a piece across a space
     return prose + documents(source_code())[:40] + random_texts(4000)
@@ -194,7 +218,7 @@ def path_of(name):
         return str(path)
     if name in HUB:
         return hf_hub_download(HUB[name], "tokenizer.json")
-    return str(data() / "vocab" / (f"{name}.tiktoken" if name in RANK_FILES else f"{name}.json"))
+    return str(data(f"vocab/{name}.tiktoken" if name in RANK_FILES else f"vocab/{name}.json"))
 
 
 @cache
@@ -375,10 +399,8 @@ def special_letters():
         for form, each in forms.items():
             cases = [*against_hf(each, peer, inputs), *against_hf(each, peer, inputs, True)]
             yield f"{name} with {letters} special: {form}", cases
-        spelled = tr._spell_bytes if name == "gpt2" else partial(unicodedata.normalize, "NFKD")
-        others = [text for text in inputs if set(letters).isdisjoint(spelled(text))]
-        cases = ((text, tok.encode(text), old.encode(text)) for text in others)
-        yield f"{name} with {letters} special: other text, as in {LAST_RELEASE}", cases
+        cases = ((text, tok.encode(text), old.encode(text)) for text in inputs)
+        yield f"{name} with {letters} special: as in {LAST_RELEASE}", cases
 
 
 def known_letters():
@@ -398,6 +420,152 @@ def known_letters():
         ours = tok.encode("a 12"), "".join(pieces(tok, "a 12"))
         cases.append((algorithm, ours, (peer.encode("a 12").ids, "a 12")))
     yield "special tokens of one character: known answers", cases
+
+
+def trained_by_hf(model, trainer, pre_tokenizer=None, corpus=CORPUS, **options):
+    """Return the content of a small file that `tokenizers` trains."""
+    peer = hf.Tokenizer(model)
+    peer.pre_tokenizer = pre_tokenizer
+    options = {"vocab_size": 900, "special_tokens": ["[SEP]"], "show_progress": False} | options
+    peer.train_from_iterator(corpus.splitlines(), trainer(**options))
+    return json.loads(peer.to_str())
+
+
+def bpes_without_unknown():
+    """Yield BPEs whose unk_token is null, and others whose unk_token is not in their vocab."""
+    pre = hf.pre_tokenizers
+    rules = [None, pre.Whitespace(), pre.BertPreTokenizer(), pre.Metaspace(), pre.ByteLevel()]
+    rules += [pre.Metaspace(split=False), pre.Sequence([pre.ByteLevel(), pre.Metaspace()])]
+    for rule, prefix, suffix, whole in product(rules, ["", "##"], ["", "</w>"], [False, True]):
+        affixes = {"continuing_subword_prefix": prefix, "end_of_word_suffix": suffix}
+        for unknown in {}, {"unk_token": "[UNK]"}:
+            model = hf.models.BPE(ignore_merges=whole, **affixes, **unknown)
+            yield trained_by_hf(model, hf.trainers.BpeTrainer, rule, **affixes)
+
+
+def bpe_of_many_characters():
+    han = "".join(map(chr, range(0x4E00, 0x9000, 2)))
+    corpus = CORPUS + "\n".join(documents(han, 20) + ["一丂"] * 500)
+    yield trained_by_hf(hf.models.BPE(), hf.trainers.BpeTrainer, corpus=corpus, vocab_size=9000)
+
+
+def unigrams_without_unknown():
+    usual = hf.SentencePieceUnigramTokenizer()
+    usual.train_from_iterator(CORPUS.splitlines(), 900, show_progress=False)
+    yield json.loads(usual.to_str())
+    for rule in hf.pre_tokenizers.Whitespace(), hf.pre_tokenizers.ByteLevel():
+        yield trained_by_hf(hf.models.Unigram(), hf.trainers.UnigramTrainer, rule)
+
+
+def with_special_affixed_characters():
+    words = hf.pre_tokenizers.Whitespace()
+    model = hf.models.WordPiece(unk_token="[UNK]")
+    specials = ["[UNK]", "[SEP]", *(f"##{char}" for char in string.ascii_lowercase)]
+    yield trained_by_hf(model, hf.trainers.WordPieceTrainer, words, special_tokens=specials)
+    for prefix, suffix in ("", "</w>"), ("##", ""), ("##", "</w>"):
+        affixes = {"continuing_subword_prefix": prefix, "end_of_word_suffix": suffix}
+        specials = ["[UNK]", "[SEP]", *(prefix + char + suffix for char in string.ascii_lowercase)]
+        model = hf.models.BPE(unk_token="[UNK]", **affixes)
+        trainer = partial(hf.trainers.BpeTrainer, **affixes)
+        yield trained_by_hf(model, trainer, words, special_tokens=specials)
+
+
+def wordpieces_with_headings():
+    options = {"corpus": CORPUS + "\n# A\n## B\n### C #1" * 9, "special_tokens": ["[UNK]", "[SEP]"]}
+    for rule in hf.pre_tokenizers.Whitespace(), hf.pre_tokenizers.WhitespaceSplit():
+        model = hf.models.WordPiece(unk_token="[UNK]")
+        file = trained_by_hf(model, hf.trainers.WordPieceTrainer, rule, **options)
+        yield file
+        yield file | {"decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True}}
+
+
+def split_at_the_empty_string():
+    for behavior in tr._BEHAVIORS:
+        rule = hf.pre_tokenizers.Split("", behavior)
+        yield trained_by_hf(hf.models.BPE(), hf.trainers.BpeTrainer, rule)
+
+
+def with_a_decoder_of_type_bpe():
+    words, suffix = hf.pre_tokenizers.Whitespace(), {"end_of_word_suffix": "</w>"}
+    file = trained_by_hf(hf.models.BPE(**suffix), hf.trainers.BpeTrainer, words, **suffix)
+    yield file | {"decoder": {"type": "BPE", "suffix": "</w>"}}
+
+
+def with_new_characters(count):
+    """Return stretches of the corpus, most of them with something put in that it lacks."""
+    rng, found = random.Random(13), []
+    extras = [*"€ñ龘丁😀\4", "€€", "一丁丂", " ## ", " ### ", " ##s", "#", "b</w>"]
+    for _ in range(count):
+        start = rng.randrange(len(CORPUS))
+        characters = list(CORPUS[start : start + rng.choice([3, 8, 40])])
+        for extra in rng.sample(extras, rng.randrange(3)):
+            characters.insert(rng.randrange(len(characters) + 1), extra)
+        found.append("".join(characters))
+    return found
+
+
+def or_refused(encode, text, error, cause):
+    try:
+        return encode(text)
+    except error as raised:
+        return "refused" if re.search(cause, str(raised)) else str(raised)
+
+
+def ids_or_refusals(tok, peer, inputs):
+    """Compare `encode` and `tokenize`, with and without special tokens. Where the peer raises an
+    error for a character, we must."""
+
+    def encode(text):
+        ids = tok.encode(text, allow_special=allowed)
+        return ids, tok.decode(ids)
+
+    def tokenize(text):
+        ids = [token.id for token in tok.tokenize(text, allow_special=allowed)]
+        return ids, tok.decode(ids)
+
+    def theirs(text):
+        ids = peer.encode(text).ids
+        return ids, peer.decode(ids, skip_special_tokens=False) if ids else ""  # it can panic
+
+    for allowed in False, True:
+        peer.encode_special_tokens = not allowed
+        for text in inputs + [f"{text}[SEP]{text}" for text in inputs[:20] if allowed]:
+            ours = [or_refused(f, text, tr.TokenizerError, "no piece") for f in (encode, tokenize)]
+            yield (text, allowed), ours, [or_refused(theirs, text, Exception, "Unk |unk_id")] * 2
+
+
+def own_file_cases(file, inputs):
+    path = Path(SCRATCH.name, "own.json")
+    path.write_text(json.dumps(file))
+    tok, peer = tr.load(path), hf.Tokenizer.from_file(str(path))
+    yield "special_tokens", tok.special_tokens, special_tokens_of(peer)
+    yield from ids_or_refusals(tok, peer, inputs)
+    for name, form in forms_of(tok).items():
+        reader = hf.Tokenizer.from_file(saved(form)) if name == "extended" else peer
+        yield from ids_or_refusals(form, reader, inputs[:30])
+    if old := made_by(release(), path):
+        copy = tr.load(saved(old, release()))
+        yield "a copy has each piece's id", dict(copy.vocab), dict(old.vocab)
+        yield from ids_or_refusals(copy, peer, inputs[:30])
+
+
+def special_tokens_of(peer):
+    return {t.content: id for id, t in peer.get_added_tokens_decoder().items() if t.special}
+
+
+def own_files():
+    """Files that people train themselves, mostly with the defaults of `tokenizers`. Its trainers'
+    results differ from run to run, so a mismatch may not come again."""
+    kinds = [bpes_without_unknown, bpe_of_many_characters, unigrams_without_unknown]
+    kinds += [with_special_affixed_characters, wordpieces_with_headings]
+    kinds += [split_at_the_empty_string, with_a_decoder_of_type_bpe]
+    inputs = with_new_characters(300)
+    for kind in kinds:
+        cases = []
+        for number, file in enumerate(kind()):
+            cases += [((number, text), *both) for text, *both in own_file_cases(file, inputs)]
+        refused = sum(theirs == ["refused"] * 2 for _, _, theirs in cases)
+        yield f"own files: {kind.__name__.replace('_', ' ')} ({refused:,} refused)", cases
 
 
 def word_cases(name, inputs):
@@ -930,7 +1098,9 @@ def with_ties():
 
 
 def chinese():
-    return read("text/chinese.txt")[:200_000] if DATA.is_dir() else CORPUS
+    with suppress(NoData):
+        return read("text/chinese.txt")[:200_000]
+    return CORPUS
 
 
 def control_space():
@@ -985,7 +1155,7 @@ def llama_cpp_cases(suite, encode):
 
 def subword_nmt():
     codes, corpus = lines("expected/bpe.ref"), lines("expected/corpus.en")
-    tok = recipe("codes_path", codes_path=data() / "expected/bpe.ref")["nmt"]
+    tok = recipe("codes_path", codes_path=data("expected/bpe.ref"))["nmt"]
 
     def cases(tok, inputs, expected):
         for line, theirs in zip(inputs, expected, strict=True):
@@ -1054,7 +1224,7 @@ def treebank():
 
 def quality():
     corpus, held_out = lines("text/english.txt"), read("text/english_heldout.txt")
-    files = sorted([*data().glob("text/*.txt"), *data().glob("udhr/*.txt")])
+    files = data_files("text/*.txt") + data_files("udhr/*.txt")
     for algorithm, limit in zip(ALGORITHMS, (1.005, 1.015, 0.92), strict=True):
         tok, peer = tr.train(corpus, algorithm, vocab_size=8256), train_hf(algorithm, corpus)
         ours, theirs = len(tok.encode(held_out)), len(peer.encode(held_out).ids)
@@ -1098,7 +1268,7 @@ def languages():
 
 def scripts():
     rule = ["words", "script"]
-    files = sorted(data().glob("udhr/*.txt"))
+    files = data_files("udhr/*.txt")
     own = {file.stem: Counter(tr.count_words(read(file))) for file in files}
     cases = (
         (name, tr.count_words(list(words), split=rule), Counter(list(words)))
@@ -1258,7 +1428,7 @@ def part_one_recipe():
     cases = ((text, gpt2_ids(text), peer.encode(text).ids) for text in random_texts(2000))
     yield "README: gpt2_ids, on random text", cases
     yield "README: gpt2_ids, on llama.cpp's cases", llama_cpp_cases("gpt-2", gpt2_ids)
-    files = [data() / "text/english_heldout.txt", *sorted(data().glob("udhr/*.txt"))]
+    files = [data("text/english_heldout.txt"), *data_files("udhr/*.txt")]
     cases = ((file, gpt2_ids(read(file)), peer.encode(read(file)).ids) for file in files)
     yield "README: gpt2_ids, on a megabyte of English and 50 languages", cases
 
@@ -1318,7 +1488,7 @@ def trained_by(module, options):
 @cache
 def few_texts():
     lookalikes = ["<s>", "<unk>", "<0x41>", "</w>", "##", "[SEP]", "<|endoftext|>", *USER_DEFINED]
-    return texts()[::200] + random_texts(60, lookalikes, seed=6)
+    return texts()[::200] + random_texts(60, lookalikes, seed=6) + ["### a ##s", "##"]
 
 
 def released_training():
@@ -1371,8 +1541,13 @@ def loads_whole(path, old, name, inputs):
 
 def saved_files(step=None):
     """What a release saved loads whole, with its ids. Usually the releases take turns."""
-    names = RELEASED_FILES if DATA.is_dir() else HUB
-    sources = [*training_options(), *map(path_of, names), with_ties()]
+    sources, missing = list(training_options()), None
+    for name in RELEASED_FILES:
+        try:
+            sources.append(path_of(name))
+        except NoData as error:
+            missing = error
+    sources.append(with_ties())
     sources += [path for _, path in sentencepiece_models()]
     hf_hub_download(HUB["bert-cased"], "tokenizer_config.json")
     sources.append(hf_hub_download(HUB["bert-cased"], "vocab.txt"))
@@ -1384,7 +1559,8 @@ def saved_files(step=None):
                 cases += saved_by(release(version), old, source, few_texts())
                 count += 1
         yield f"{version}: {count} files that it saves", cases
-    data()  # without it, the report says that the rest was left out
+    if missing:  # the report then says that the rest was left out
+        raise missing
 
 
 def saved_extra_merges():
@@ -1436,7 +1612,7 @@ def all_saved_files():
 
 
 def released_commands():
-    english, kannada = data() / "udhr/eng.txt", data() / "udhr/kan.txt"
+    english, kannada = data("udhr/eng.txt"), data("udhr/kan.txt")
     both = f"{english} {kannada}"
     commands = [
         f"train {both} -o bpe --vocab-size 900 --temperature 5 --keep-marks",
@@ -1471,7 +1647,7 @@ USUAL = [published, released_files, released_training, saved_files, rank_files, 
 USUAL += [sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_answers]
 USUAL += [released_commands, extended_llama, tied_scores, like_baichuan, saved_extra_merges]
 USUAL += [saved_without_table, special_letters, known_letters, control_letters]
-USUAL += [kimi_and_trinity, random_patterns]
+USUAL += [kimi_and_trinity, random_patterns, own_files]
 OTHERS = [all_saved_files, quality, random_version_2, real_gemma, extended, components, trained]
 OTHERS += [languages, recipes, like_yi, bert_flags, subword_nmt, treebank]
 OTHERS += [scripts, control_space, signal_recipe, transformers_recipe, patterns_in_version_2]
@@ -1492,8 +1668,9 @@ def report(check):
                     "    input {!a:.300}\n    ours {!a:.300}\n    theirs {!a:.300}".format(*case)
                 )
             failed |= bool(wrong) or not cases
-    except NoData:
-        return output, failed, f"the rest of {check.__name__}" if output else check.__name__
+    except NoData as missing:
+        part = f"the rest of {check.__name__}" if output else check.__name__
+        return output, failed, f"{part}, which needs {missing}"
     return [*output, f"({check.__name__}: {time.perf_counter() - start:.0f} s)"], failed, None
 
 
@@ -1509,9 +1686,10 @@ def compare(checks):
                 failures.append(check.__name__)
             if omission:
                 left_out.append(omission)
-    if not DATA.is_dir():
-        print(f"There is no outside data in {DATA}, so the texts were corpus.txt and made ones.")
-        print(f"Left out: {', '.join(left_out) or 'no other check'}.")
+    for omission in left_out:
+        print(f"Left out: {omission} in {DATA}")
+    if not any(DATA.glob("text/*.txt")) or not any(DATA.glob("udhr/*.txt")):
+        print(f"{DATA} lacks text/ or udhr/, so the other comparisons had less text.")
     return f"Mismatches in {', '.join(failures)}" if failures else 0
 
 
