@@ -2112,15 +2112,22 @@ class Split:
 
     def _words_by_findall(self, text: str) -> list[str] | None:
         """Under most rules the words are simply the matches. Return None if here they are not."""
-        drops_gaps = self.behavior == "removed" and self.invert
+        if not self._may_use_findall:
+            return None
+        drops_gaps = self.behavior == "removed"
         by_whitespace = drops_gaps and self.pattern == r"\S+"
         if by_whitespace and not any(char in text for char in "\x1c\x1d\x1e\x1f"):
             return text.split()  # those four are whitespace only to Python
-        if (drops_gaps or self.behavior == "isolated") and not _has_g(self.pattern):
-            matches = _regex(self.pattern, text).findall(text)
-            if all(matches) and (drops_gaps or len("".join(matches)) == len(text)):
-                return matches
+        matches = _regex(self.pattern, text).findall(text)
+        if all(matches) and (drops_gaps or len("".join(matches)) == len(text)):
+            return matches
         return None
+
+    @cached_property
+    def _may_use_findall(self) -> bool:
+        """Is each match a word, and can `re` find the matches on its own?"""
+        drops_gaps = self.behavior == "removed" and self.invert
+        return (drops_gaps or self.behavior == "isolated") and not _has_g(self.pattern)
 
     def _spans_by_behavior(self, text: str) -> Iterator[_Span]:
         joining = _BEHAVIORS[self.behavior]
@@ -4290,7 +4297,7 @@ class _LeaveOut(_Rewrite):
         self.byte_ids = vocabulary.byte_ids
         self.whole_words = whole_words
 
-    def edits(self, text: str) -> Iterable[_Edit]:
+    def edits(self, text: str) -> list[_Edit]:
         if self.known.issuperset(text) or text in self.whole_words:
             return []
         edits = []
@@ -4300,11 +4307,10 @@ class _LeaveOut(_Rewrite):
         return edits
 
     def apply(self, text: str) -> str:
-        kept = super().apply(text)
-        if kept == text:
+        if not self.edits(text):
             return text
         warnings.warn(_LEFT_OUT, stacklevel=1)
-        return _Remnant(kept)
+        return _Remnant(super().apply(text))
 
 
 _BY_LETTERS = _either(
