@@ -2843,11 +2843,11 @@ def test_dropping_characters_equals_giving_affixes_then_dropping_then_merging(lo
                 assert pieces(tok, text) == expected == [vocab[id] for id in tok.encode(text)]
 
 
-def test_the_warning_for_dropped_text_quotes_none_of_it(load):
+def test_the_warning_for_dropped_text_comes_once_and_quotes_none_of_it(load):
     tok = load(model=bpe("a"))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
-        assert tok.encode("aXaYa") == [0, 0, 0] and pieces(tok, "a秘a") == ["a", "a"]
+        assert tok.encode("aXaYZ") == [0, 0] and pieces(tok, "秘a") == ["a"]
     [warning] = caught
     assert str(warning.message) == "some text has no id in this file, and is left out"
 
@@ -2858,17 +2858,20 @@ WITHOUT_UNK_ID = component("Unigram", vocab=[["a", -1], ["b", -1], ["ab", -1]], 
 @each(
     "components, cause",
     [
-        ({"model": AB | {"unk_token": "<unk>"}}, "unk_token '<unk>' is not in its vocab"),
-        ({"model": AB | {"unk_token": ""}}, "unk_token '' is not in its vocab"),
-        ({"model": AB | {"unk_token": "<u>", "byte_fallback": True}}, "'<u>' is not in its vocab"),
+        ({"model": AB | {"unk_token": "<unk>"}}, "unk_token '<unk>' is not in its model's vocab"),
+        ({"model": AB | {"unk_token": ""}}, "unk_token '' is not in its model's vocab"),
+        (
+            {"model": AB | {"unk_token": "<u>", "byte_fallback": True}},
+            "'<u>' is not in its model's vocab",
+        ),
         (
             {"model": AB | {"unk_token": "<unk>"}, "normalizer": component("ByteLevel")},
-            "unk_token '<unk>' is not in its vocab",
+            "unk_token '<unk>' is not in its model's vocab",
         ),
         ({"model": WITHOUT_UNK_ID}, "its unk_id is null"),
         (
             {"model": component("WordPiece", vocab=numbered("a b ab"), unk_token="")},
-            "unk_token '' is not in its vocab",
+            "unk_token '' is not in its model's vocab",
         ),
     ],
 )
@@ -2889,6 +2892,12 @@ def test_a_sample_refuses_a_character_too(load):
         load(model=WITHOUT_UNK_ID).encode("ab€", alpha=0.5)
 
 
+def test_the_callers_character_is_not_blamed_for_what_the_file_inserts(load):
+    tok = load(model=WITHOUT_UNK_ID, pre_tokenizer=component("Metaspace", replacement="▁"))
+    with refused("no piece fits what the file inserts, such as ▁, at index 0"):
+        tok.encode("ab")
+
+
 def test_an_unknown_token_that_is_only_added_is_none_of_the_models(load):
     tok = load(model=AB | {"unk_token": "<unk>"}, added_tokens=specials("<unk>"))
     with refused("'€', at index 6"):
@@ -2897,7 +2906,7 @@ def test_an_unknown_token_that_is_only_added_is_none_of_the_models(load):
 
 def test_a_word_that_is_too_long_is_refused_if_there_is_no_unknown_token(load):
     model = component("WordPiece", vocab={"aa": 0}, unk_token="", max_input_chars_per_word=1)
-    with refused("'a', at index 0"):
+    with refused("at index 0 .* unk_token '' is not in"):
         load(model=model).encode("aa")
 
 
@@ -3868,6 +3877,10 @@ def test_extend_learns_the_characters_that_a_file_drops_and_warns_of_none(load):
     assert pieces(larger, "béb") == ["▁", "b", "é", "b"]
 
 
+def test_extend_never_learns_the_unknown_token_that_a_file_lacks(load):
+    assert new_pieces(load(model=bpe("<u>", unk_token="<u>")), "<u>", 9) == ["<u"]
+
+
 def test_extending_a_byte_level_file_gives_ids_to_the_bytes_that_it_lacks(load):
     tok = load(model=bpe("acf"), normalizer=component("ByteLevel"), decoder=component("ByteLevel"))
     for text, size in ("café", 2), ("猫", 3):
@@ -4324,6 +4337,13 @@ def test_explain_draws_the_lattice_under_wide_letters(tmp_path):
 def test_explain_says_when_restrict_splits_a_piece_again(tmp_path):
     tok = tr.Tokenizer(tr.BPE(pairs("a b"))).restrict("a", 1)
     assert explained(tok, "ab", tmp_path)[-1].split() == "split by restrict a b".split()
+
+
+def test_explain_says_when_characters_were_left_out_of_a_word(tmp_path):
+    (tmp_path / "m.json").write_text(json.dumps({"model": AB}))
+    result = run("explain", "-m", tmp_path / "m.json", "aXbY")
+    assert result.stderr == b"tokenize-ref: some text has no id in this file, and is left out\n"
+    assert b"\nabY\n  characters that have no piece were left out of this word\n" in result.stdout
 
 
 def test_explain_takes_a_text_that_starts_with_a_dash_and_shows_a_lone_mark(tmp_path):

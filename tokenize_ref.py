@@ -1044,9 +1044,11 @@ class Tokenizer:
         at random, drawing from `rng`: see `sample_bpe` and `sample_unigram`.
 
         A token that a file adds but does not call special, as Phi-3's "</s>", is always found.
-        Text can also give a special token that is one character of the model's vocab, as GigaChat's
-        "[" is. It may carry the model's prefix or suffix, as "##b" and "b</w>" do. That is not so
-        if byte fallback can write the character, or if the token is a .model's control piece.
+
+        Text can also give a special token that stands for one character of the model's vocab (one
+        byte, at byte level), as GigaChat's "[" does. Such a token may carry the model's prefix or
+        suffix, as "##b", "###" and "b</w>" do. But text never gives one whose character byte
+        fallback can write, nor a .model's control piece.
         """
         before, after, room = self._frame(add_special_tokens, max_length)
         encoder = self._encoder(dropout, alpha, rng)
@@ -2274,7 +2276,6 @@ def _split_all(splits: Iterable[Split], texts: Iterable[str]) -> Iterable[str]:
 
 _LARGEST_FILE = 256 * 2**20  # real files are up to a few tens of megabytes
 _MOST_STAGES = 100
-_LEFT_OUT = "some text has no id in this file, and is left out"  # logs keep it, so it quotes none
 _ADVICE = (
     "For most models, transformers writes a tokenizer.json with "
     "AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER). Some models, such as Marian, "
@@ -2305,9 +2306,10 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     are not applied. So join a pair yourself: BERT's form is [CLS] A [SEP] B [SEP], and RoBERTa
     puts two </s> between the texts. A key that Hugging Face ignores gets a warning.
 
-    Some files have no unknown token, and no way to write a character that has no piece. A BPE whose
-    unk_token is null then leaves the character out, with a warning, and merges across the gap. If
-    a BPE's unk_token is not in its vocab, or a Unigram's unk_id is null, `encode` raises an error.
+    Text can hold a character that neither a piece nor byte fallback can write, while the model has
+    no unknown token. A BPE whose unk_token is null then leaves the character out, with a warning,
+    and merges across the gap. If the model's unk_token is not in its vocab, or its unk_id is null,
+    `encode` raises an error that names the character.
 
     A tokenizer.json is refused if it has:
     - the WordLevel model, the UnicodeScripts pre-tokenizer, the CTC decoder, or a stored dropout;
@@ -2345,8 +2347,8 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
       uncomposed, reads CRLF as one character, and misses rules of several letters, such as ae to ä.
     - Our BPE never merges the <unk> or the byte pieces that it writes for a character. Hugging Face
       does, if the file has such a merge.
-    - A Unigram whose unk_id is null encodes a character that a longer piece or byte fallback can
-      write. Hugging Face can raise an error even for that.
+    - A Unigram whose unk_id is null raises its error only if the best spelling would lose text.
+      Hugging Face can raise it even where byte fallback or a longer piece writes the character.
     - Metaspace turns the inner ▁ of a first piece, such as ▁a▁b, into a space.
     - In a run of byte pieces, only the broken bytes become U+FFFD.
     - An added token of a byte-level file is plain text, unless the model can spell it too.
@@ -2596,7 +2598,7 @@ class _Vocabulary:
     special_ids: frozenset[int]
     affixes: _Affixes = _Affixes()
     unknown: int | None = None
-    refusal: str = ""  # if it has no unknown token, and may not leave text out either: the cause
+    refusal: str = ""  # why a character that has no piece is an error, or "" if it is none
     byte_ids: Mapping[int, int] = field(default_factory=dict)  # by byte, if it has byte fallback
     boundary_byte: bool = False  # true if <0x20> is a word's boundary: see `look_up`
     fuse_unknown: bool = False  # true if neighbouring unknown characters make one token
@@ -2637,7 +2639,7 @@ class _Vocabulary:
             elif self.refusal:
                 placed.append((_NO_ID, start, end))
             elif self.unknown is None:
-                warnings.warn(_LEFT_OUT, stacklevel=1)
+                _warn_of_left_out_text()
             elif self.whole_unknown:
                 return [(self.unknown, 0, len(word))]
             elif self.fuse_unknown and placed and placed[-1][0] == self.unknown:
@@ -2659,6 +2661,11 @@ class _Vocabulary:
             raise TokenizerError(f"no piece has the id {id}: {cause}") from None
         except TypeError as error:
             raise TokenizerError(f"ids must be a sequence of integers: {error}") from None
+
+
+def _warn_of_left_out_text() -> None:
+    """Logs keep a warning, so it quotes no text."""
+    warnings.warn("some text has no id in this file, and is left out", stacklevel=1)
 
 
 def _bytes_can_write(text: str, byte_ids: Collection[int]) -> bool:
@@ -2692,13 +2699,13 @@ class _Rewrite:
 
 @dataclass(frozen=True)
 class _Replace(_Rewrite):
-    """Replace each match of `pattern` with `new`. In an empty piece nothing counts as a match."""
+    """Replace each match of `pattern` with `new`."""
 
     pattern: str
     new: str
 
     def edits(self, text: str) -> Iterable[_Edit]:
-        if not text:
+        if not text:  # a decoder can get an empty piece, in which Hugging Face finds no match
             return []
         return ((start, end, self.new) for start, end in _find(self.pattern, text))
 
@@ -4096,8 +4103,8 @@ def _build_vocabulary(options: _Json, tokens: list[_Json]) -> tuple[_Vocabulary,
 def _number_added_tokens(
     tokens: list[_Json], pieces: Mapping[int, str], model_ids: Mapping[str, int]
 ) -> dict[str, int]:
-    """Hugging Face ignores the id that a file states for an added token. It takes that of the same
-    piece in the model, or else the next one."""
+    """Return the id of each added token. Hugging Face ignores the id that a file states. It takes
+    that of the same piece in the model, or else counts on from the number of the model's pieces."""
     ids = {}
     next_id = len(pieces)
     for text in dict.fromkeys(token["content"] for token in tokens):
@@ -4164,11 +4171,11 @@ def _refusal(options: _Json) -> str:
         return "the file has no unknown token: its unk_id is null"
     if options["unk_token"] is None:
         return ""
-    return f"the file's unk_token {reprlib.repr(options['unk_token'])} is not in its vocab"
+    return f"the file's unk_token {reprlib.repr(options['unk_token'])} is not in its model's vocab"
 
 
 def _build_model(options: _Json, ordinary: Mapping[str, int], decoders: list[_Json]) -> _Model:
-    """Build the model from the ordinary pieces alone, so that text never spells another.
+    """Build the model from the ordinary pieces alone, so that text never gives a special token.
 
     Our own WordPiece decoder drops "##" from any piece, so with it a word's first piece must not
     start with that. A file that has any other decoder is read as Hugging Face reads it.
@@ -4288,7 +4295,8 @@ class _LeaveOut(_Rewrite):
     """Delete the characters inside a word that no id can stand for, so that merges cross the gap.
 
     That is what a BPE does whose unk_token is null, such as Falcon. The word's first and last
-    characters stay, or their neighbours would get other affixes. `look_up` leaves those two out.
+    characters always stay, or their neighbours would get other affixes. If one of those two has no
+    id, `look_up` leaves it out.
     """
 
     def __init__(self, vocabulary: _Vocabulary, whole_words: Container[str]) -> None:
@@ -4309,7 +4317,7 @@ class _LeaveOut(_Rewrite):
     def apply(self, text: str) -> str:
         if not self.edits(text):
             return text
-        warnings.warn(_LEFT_OUT, stacklevel=1)
+        _warn_of_left_out_text()
         return _Remnant(super().apply(text))
 
 
@@ -4442,7 +4450,7 @@ def _build_replace(component: _Json) -> _Rewrite:
     new = options["content"]
     _require(len(new) <= 1000, "Replace may have a content of at most 1,000 characters")
     regex = _read_pattern(pattern)
-    # Versions 0.23 and 1.0 of Hugging Face's code disagree on what that would mean.
+    # An empty String matches everywhere in Hugging Face's version 0.23, and nowhere in 1.0.
     _require(pattern != {"String": ""}, "Replace needs a String that is not empty")
     return _Literal(pattern["String"], new) if "String" in pattern else _Replace(regex, new)
 
@@ -4957,7 +4965,10 @@ def _learn_more(
     pieces: dict[str, None] = {}  # an ordered set
     merges = []
     tally = _Tally(words, spellings.__getitem__, alphabet, affixes.prefix)
-    for pair, count in _learn_merges(tally, partial(_may_learn, affixes, vocabulary.ids)):
+    names = set(vocabulary.ids)
+    if vocabulary.refusal:  # a piece that spelled the missing unknown token would become it
+        names.add(pipeline.describe()["model"]["unk_token"])
+    for pair, count in _learn_merges(tally, partial(_may_learn, affixes, names)):
         while waiting and savings[waiting[0]] >= count:
             pieces[waiting.popleft()] = None
         needed = dict.fromkeys(half for half in pair if half in lacking and half not in pieces)
@@ -5126,8 +5137,8 @@ def _checked_scores(scores: Iterable[Any], limit: float = 1e100) -> list[float]:
 def _checked_ids(placed: Iterable[_Placed], text: str, cause: str) -> Iterator[_Placed]:
     for id, start, end in placed:
         if id == _NO_ID:
-            where = f"{text[start : start + 1]!r}, at index {start} of the text"
-            raise TokenizerError(f"no piece fits {where}, and {cause}")
+            what = repr(text[start]) if start < end else "what the file inserts, such as ▁"
+            raise TokenizerError(f"no piece fits {what}, at index {start} of the text, and {cause}")
         yield id, start, end
 
 
@@ -5801,6 +5812,8 @@ def _explain_word(pipeline: _Pipeline, word: str, show: _Show) -> list[str]:
         lines = _explain_wordpiece(model, pipeline.vocabulary.ordinary, word, show)
     else:
         lines = _explain_unigram(model, word, show)
+    if isinstance(word, _Remnant):
+        lines.insert(0, "characters that have no piece were left out of this word")
     return lines + _explain_fallback(pipeline, word, show)
 
 
