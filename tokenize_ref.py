@@ -925,14 +925,25 @@ class Token(NamedTuple):
 
 
 class Measurement(NamedTuple):
-    """What a text costs."""
+    """What a text costs, from `Tokenizer.measure`.
+
+        tokens      how many it takes
+        words       how many it has, as whitespace separates them, whatever the split rule
+        bytes       its length in UTF-8
+        unknown     how many of the tokens are the unknown token
+        fallback    how many of the tokens are byte pieces
+        fertility   tokens divided by words, or 0 if there are no words
+
+    To compare languages, measure translations of one text, and compare their `tokens`. Fertility
+    misleads there: Chinese puts no spaces between its words, so a whole paragraph can count as one.
+    """
 
     tokens: int
-    words: int  # as whitespace separates them
-    bytes: int  # in UTF-8
-    unknown: int  # of the tokens, those that are the unknown token
-    fallback: int  # and those that are byte pieces
-    fertility: float  # tokens for each word; 0 if there are no words
+    words: int
+    bytes: int
+    unknown: int
+    fallback: int
+    fertility: float
 
 
 class Tokenizer:
@@ -2085,6 +2096,9 @@ class Split:
         anchors      \A \z \b \B, ^ $ for each line, and \G, where the last match ended, but only
                      at the start of an alternative that is in no group
 
+    In a class, write a dash after a set as \-. We accept [\w-.] too, but Hugging Face cannot open a
+    file that has it.
+
     It has at most 5,000 characters, and 1,000 sets of over 1,000 members; \b counts as four. Its
     repeated groups may require 9999 rounds in all: (?:(?:ab){3}c){5} requires 15.
     """
@@ -2313,6 +2327,8 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
 
     A tokenizer.json is refused if it has:
     - the WordLevel model, the UnicodeScripts pre-tokenizer, the CTC decoder, or a stored dropout;
+    - an empty vocab, two pieces with one id, or a template id that is not in the vocab;
+    - a WordPiece whose unk_token is not in its vocab;
     - a Precompiled normalizer whose table, precompiled_charsmap, is null, empty or missing;
     - a BPE with both byte fallback and a subword prefix or suffix;
     - a decoder other than Strip after the pieces have been fused;
@@ -2335,13 +2351,14 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
       prefix, keeps extra whitespace, and has no normalization table.
 
     A vocab.txt is refused if the files beside it:
+    - lack a tokenizer_config.json that sets do_lower_case;
     - name a tokenizer_class unlike BERT's (Electra's is like it), or turn do_basic_tokenize off;
     - name no class, but a model_type that is known to tokenize otherwise, such as mpnet;
     - list a token other than BERT's five special ones, or give one of the five another role or id.
     It is also refused as cut off if it lacks its last line end and is shorter than config.json
     says. Any other cut that comes after the five special tokens goes unnoticed.
 
-    We differ from Hugging Face in these corners, all but the first three in decoding:
+    In encoding, we differ from Hugging Face in these corners:
     - SentencePiece's normalization works as in SentencePiece. Hugging Face looks up whole graphemes
       instead. So it loses some combining marks, leaves half-width ｶﾞ and Bengali U+09C7 U+09BE
       uncomposed, reads CRLF as one character, and misses rules of several letters, such as ae to ä.
@@ -2349,6 +2366,11 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
       does, if the file has such a merge.
     - A Unigram whose unk_id is null raises its error only if the best spelling would lose text.
       Hugging Face can raise it even where byte fallback or a longer piece writes the character.
+    - A special token of several characters that is also a piece, such as "the" or "##ing", is taken
+      out of the model, with the merges that need it. That holds even under `allow_special`.
+
+    In decoding, we differ from it in these:
+    - BPEDecoder can differ by a space in the last piece.
     - Metaspace turns the inner ▁ of a first piece, such as ▁a▁b, into a space.
     - In a run of byte pieces, only the broken bytes become U+FFFD.
     - An added token of a byte-level file is plain text, unless the model can spell it too.
