@@ -2410,6 +2410,12 @@ def test_of_many_added_tokens_the_leftmost_and_longest_is_found(load):
         assert [token[2:] for token in tok.tokenize(text) if token.id >= 256] == expected
 
 
+def test_a_longer_special_token_leaves_the_model_with_the_merges_that_need_it(load):
+    model = bpe(["a", "b", "c", "ab", "abc"], ["a b", "ab c"])
+    tok = load(model=model, added_tokens=specials("ab"), normalizer=component("Lowercase"))
+    assert pieces(tok, "abc") == pieces(tok, "ABC", allow_special=True) == ["a", "b", "c"]
+
+
 def test_a_files_model_never_spells_a_special_token(load):
     unigram = component("Unigram", vocab=[["<s>", 0], ["<", -9], ["s>", -9], ["s", -9], [">", -9]])
     for model in bpe(["<s>", "<", "s>", "s", ">"], ["s >", "< s>"], ignore_merges=True), unigram:
@@ -3963,8 +3969,10 @@ def test_a_bad_call_of_extend_names_its_cause(call, cause):
 
 # Part III. The command line =======================================================================
 
+import io
 import shlex
 import signal
+from contextlib import redirect_stdout
 
 TEXT = "the café\n\n 中文 and\ta\u2028b\rc \n"
 
@@ -4402,15 +4410,62 @@ def test_the_whole_file_and_the_installed_command_add_one_section_to_the_demo(al
 # The README, and copies of the module -------------------------------------------------------------
 
 README = (ROOT / "README.md").read_text("utf-8")
+DEMO_AND_TESTS = """```sh
+python3 tokenize_ref.py
+python3 -m venv .venv && .venv/bin/pip install -q pytest && .venv/bin/pytest -q
+```"""
+EXAMPLE = r"^```(sh|python|pycon)\n(.*?)^```\n(?:```text\n(.*?)^```)?"  # and a command's output
+CLONED = "tokenize_ref.py", "test_tokenize_ref.py", "corpus.txt", "LICENSE"
 
 
-def test_readme_examples_hold(tmp_path, monkeypatch):
-    shutil.copy(ROOT / "corpus.txt", tmp_path)
+def examples_in(manual):
+    """Run the examples in order, in the current folder. Yield each with its result and what is
+    shown as its result. .ci/peers.py runs those that need a download."""
+    for name in CLONED:
+        shutil.copy(ROOT / name, name)
+    session = {}
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # for python3
+    for kind, code, shown in re.findall(EXAMPLE, manual.replace(DEMO_AND_TESTS, ""), re.M | re.S):
+        if kind == "python":
+            exec(code, session)
+        elif kind == "sh":
+            env = os.environ | {"PATH": path}
+            done = subprocess.run(["sh", "-ec", code], stdout=subprocess.PIPE, env=env)
+            yield code, (done.returncode, done.stdout.decode()), (0, shown)
+        else:
+            for example in doctest.DocTestParser().get_examples(code):
+                with redirect_stdout(io.StringIO()) as output:
+                    exec(compile(example.source, "README", "single"), session)
+                yield example.source, output.getvalue(), example.want
+
+
+def test_the_readmes_examples_run_in_order_and_give_what_it_shows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall("```pycon\n(.*?)```", README, re.DOTALL)
-    test = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, "README", None, 0)
-    result = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
-    assert result.attempted and not result.failed
+    monkeypatch.syspath_prepend(tmp_path)
+    sections = re.split("^(?=##+ )", README, flags=re.M)
+    offline = "".join(s for s in sections if "(needs a download)" not in s.splitlines()[0])
+    with pytest.warns(UserWarning, match="tokenizer.json has no byte fallback"):  # as it says
+        for example, result, shown in examples_in(offline):
+            assert result == shown, example
+    assert Path("subwords.py").read_text("utf-8") == PART_ONE
+    assert Path("vectors.json").read_text() == VECTORS.lstrip()
+
+
+def test_the_readmes_first_screen_has_a_round_trip_rows_of_the_demo_and_two_commands():
+    screen = "".join(README.splitlines(keepends=True)[:40])
+    assert "Subword tokenization" in screen and "tok.decode(" in screen and DEMO_AND_TESTS in screen
+    rows = re.search("```text\n(.*?)```", screen, re.S)[1].splitlines()
+    demo = run()
+    assert demo.returncode == 0 and set(rows) <= set(demo.stdout.decode().splitlines())
+    assert [row.split()[0] for row in rows[1:]] == ["BPE", "WordPiece", "Unigram"]
+
+
+def test_the_readme_has_the_files_length_sections_and_version():
+    whole, first = MODULE.read_text("utf-8").count("\n"), PART_ONE.count("\n")
+    assert f"about {round(whole, -2):,} lines. **Its first {round(first, -1)}," in README
+    sections = re.findall(r"^# (\d\. .*?) -+$", PART_ONE, re.M)
+    assert re.findall(r"^\| (\d\. .*?) \|", README, re.M) == sections
+    assert f"This is release {tr.__version__}." in README
 
 
 def recipe(word, **names):
@@ -4493,15 +4548,6 @@ def test_the_readme_reads_a_codes_file(tmp_path):
     assert joined.stdout == b"lo@@ x  o@@ \t@@ low\n"
 
 
-def test_the_readmes_commands_cut_off_part_one_and_write_the_vectors(tmp_path):
-    shutil.copy(MODULE, tmp_path)
-    shutil.copy(__file__, tmp_path)
-    for command in re.findall("^sed .*", README, re.M):
-        subprocess.run(command, shell=True, cwd=tmp_path, check=True)
-    assert (tmp_path / "subwords.py").read_text("utf-8") == PART_ONE
-    assert (tmp_path / "vectors.json").read_text() == VECTORS.lstrip()
-
-
 @each("merge", [" ".join, list], ids=["older files", "newer files"])
 def test_the_readme_gives_gpt2s_ids_with_part_one_alone(alone, monkeypatch, merge):
     vocab = {piece: id for id, piece in enumerate("I 'm ' m Ġ Ġ1 1 11 Ã © Ċ".split())}
@@ -4521,19 +4567,6 @@ def test_the_readme_restores_what_part_one_trained_with_the_librarys_ids(alone, 
     assert list(vocab.items()) == list(tok.vocab.items())
     for text in [CORPUS, *LOOKALIKES, *SPACING, *random_texts(50)]:
         assert tr.encode_text(text, segment, vocab) == tok.encode(text)
-
-
-def test_the_readme_opens_with_the_pieces_and_ids_of_a_text():
-    tok = tr.train([CORPUS], vocab_size=1500)
-    spelled = " ".join(f"`{piece}`" for piece in pieces(tok, "The slowest"))
-    assert spelled in README and f"`{tok.encode('The slowest')}`" in README
-
-
-def test_the_readme_shows_what_explain_prints():
-    text = re.search('explain "(.*?)"', README)[1]
-    assert (
-        re.search("```text\n(.*?)```", README, re.DOTALL)[1] in run("explain", text).stdout.decode()
-    )
 
 
 def test_a_copy_works_when_it_is_imported_from_its_path_alone():

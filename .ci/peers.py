@@ -51,7 +51,7 @@ import warnings
 import zipfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from contextlib import chdir, suppress
 from functools import cache, partial
 from itertools import islice, product
 from pathlib import Path
@@ -68,6 +68,7 @@ from subword_nmt import apply_bpe
 from tiktoken_ext import openai_public
 
 import tokenize_ref as tr
+from test_tokenize_ref import DEMO_AND_TESTS, README, examples_in, recipe
 
 os.environ.update(RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", TIKTOKEN_CACHE_DIR="")
 ROOT = Path(__file__).resolve().parent.parent
@@ -1155,7 +1156,7 @@ def llama_cpp_cases(suite, encode):
 
 def subword_nmt():
     codes, corpus = lines("expected/bpe.ref"), lines("expected/corpus.en")
-    tok = recipe("codes_path", codes_path=data("expected/bpe.ref"))["nmt"]
+    tok = recipe("codes_path", tr=tr, codes_path=data("expected/bpe.ref"))["nmt"]
 
     def cases(tok, inputs, expected):
         for line, theirs in zip(inputs, expected, strict=True):
@@ -1339,15 +1340,6 @@ def extended_llama():
     yield title, [("phi3", tokens <= 85_000, True)]
 
 
-def recipe(word, **names):
-    """Run the README's Python block that has `word` in it, and return the names that it sets."""
-    blocks = re.findall("```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    [block] = [block for block in blocks if word in block]
-    names["tr"] = tr
-    exec(block, names)
-    return names
-
-
 def recipes():
     chunks_of = recipe("def chunks")["chunks"]
     emoji = "".join(
@@ -1363,9 +1355,20 @@ def recipes():
         yield f"README: chunks of 128 under {name}", cases
 
 
+def readme():
+    """Every example, with the downloads that the test file leaves out."""
+    folder = tempfile.mkdtemp(dir=SCRATCH.name)
+    with chdir(folder), mock.patch("sys.path", [folder, *sys.path]):
+        cases = list(examples_in(README))
+    command = DEMO_AND_TESTS.splitlines()[2]
+    cases.append((command, command in (ROOT / ".ci/run").read_text("utf-8"), True))
+    yield "README: every example, in order", cases
+
+
 def signal_cases(path):
     """Hold the recipe against SentencePiece with the .model at `path`."""
-    gemma, peer = recipe("SIGNAL", path=path)["gemma"], sentencepiece.SentencePieceProcessor(path)
+    gemma = recipe("SIGNAL", tr=tr, path=path)["gemma"]
+    peer = sentencepiece.SentencePieceProcessor(path)
     encode = partial(gemma.encode, add_special_tokens=False)
     # Every piece that is no plain text is a signal, unless it is whitespace or HTML.
     reserved = [p.piece for p in proto(path).pieces if p.type in (p.CONTROL, p.USER_DEFINED)]
@@ -1647,7 +1650,7 @@ USUAL = [published, released_files, released_training, saved_files, rank_files, 
 USUAL += [sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_answers]
 USUAL += [released_commands, extended_llama, tied_scores, like_baichuan, saved_extra_merges]
 USUAL += [saved_without_table, special_letters, known_letters, control_letters]
-USUAL += [kimi_and_trinity, random_patterns, own_files]
+USUAL += [kimi_and_trinity, random_patterns, own_files, readme]
 OTHERS = [all_saved_files, quality, random_version_2, real_gemma, extended, components, trained]
 OTHERS += [languages, recipes, like_yi, bert_flags, subword_nmt, treebank]
 OTHERS += [scripts, control_space, signal_recipe, transformers_recipe, patterns_in_version_2]
