@@ -927,15 +927,16 @@ class Token(NamedTuple):
 class Measurement(NamedTuple):
     """What a text costs, from `Tokenizer.measure`.
 
-        tokens      how many it takes
-        words       how many it has, as whitespace separates them, whatever the split rule
+        tokens      the number of its tokens
+        words       the number of its words, as whitespace separates them, whatever the split rule
         bytes       its length in UTF-8
         unknown     how many of the tokens are the unknown token
-        fallback    how many of the tokens are byte pieces
+        fallback    how many of the tokens are byte pieces; at byte level there are none
         fertility   tokens divided by words, or 0 if there are no words
 
-    To compare languages, measure translations of one text, and compare their `tokens`. Fertility
-    misleads there: Chinese puts no spaces between its words, so a whole paragraph can count as one.
+    Fertility compares tokenizers on one language, and lower is better. It misleads between
+    languages: Chinese puts no spaces between its words, so a whole paragraph can count as one. To
+    compare languages, measure translations of one text, and compare their `tokens`.
     """
 
     tokens: int
@@ -1184,7 +1185,8 @@ class Tokenizer:
         return filter(None, self._pipeline.decoder.read(batches))
 
     def measure(self, corpus: _Texts) -> Measurement:
-        """Count what `corpus` costs, without the template. A mapping is texts with their counts."""
+        """Count what `corpus` costs, without the template. A string is text, and never a file's
+        name. A mapping is texts with their counts."""
         vocabulary = self._pipeline.vocabulary
         usage, words, size = self._usage(corpus)
         tokens = usage.total()
@@ -2081,8 +2083,10 @@ class Split:
 
     >>> [word for word, _, _ in pre_tokenize("a--b", Split("-", "merged_with_next"))]
     ['a', '-', '-b']
+    >>> [word for word, _, _ in pre_tokenize("a--b", Split("[a-z]", "removed", invert=True))]
+    ['a', 'b']
 
-    A pattern means what it does in tokenizer.json. It may use
+    A pattern is a regular expression, and means what it does in tokenizer.json. It may use
 
         characters   literals, escaped punctuation, \t \n \v \f \r \x7f \uffff \x{10ffff}
         sets         . \d \s \w \D \S \W, \p{..} and \P{..} with a general category such as L
@@ -2099,8 +2103,8 @@ class Split:
     In a class, write a dash after a set as \-. We accept [\w-.] too, but Hugging Face cannot open a
     file that has it.
 
-    It has at most 5,000 characters, and 1,000 sets of over 1,000 members; \b counts as four. Its
-    repeated groups may require 9999 rounds in all: (?:(?:ab){3}c){5} requires 15.
+    A pattern has at most 5,000 characters, and 1,000 sets of over 1,000 members. A \b counts as
+    four such sets. Its groups may have to repeat 9999 times in all: (?:(?:ab){3}c){5} counts as 15.
     """
 
     pattern: str
@@ -2307,7 +2311,7 @@ _SENTENCEPIECE_START = (  # the fields of a .model may come in any order
 
 
 def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
-    r"""Read a tokenizer from a file of at most 256 MiB, which may come from importlib.resources.
+    r"""Read a `Tokenizer` from a file of at most 256 MiB. It may come from importlib.resources.
 
         tokenizer.json   Hugging Face's, of version 1.0 or 2.0; or the folder that has it
         .model           SentencePiece's Unigram or BPE. Its control pieces are special tokens, and
@@ -2354,7 +2358,8 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     - lack a tokenizer_config.json that sets do_lower_case;
     - name a tokenizer_class unlike BERT's (Electra's is like it), or turn do_basic_tokenize off;
     - name no class, but a model_type that is known to tokenize otherwise, such as mpnet;
-    - list a token other than BERT's five special ones, or give one of the five another role or id.
+    - list a token other than [PAD], [UNK], [CLS], [SEP] and [MASK], or give one of those five
+      another role or id.
     It is also refused as cut off if it lacks its last line end and is shorter than config.json
     says. Any other cut that comes after the five special tokens goes unnoticed.
 
