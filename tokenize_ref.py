@@ -2134,20 +2134,22 @@ class Split:
         """Under most rules the words are simply the matches. Return None if here they are not."""
         if not self._may_use_findall:
             return None
-        drops_gaps = self.behavior == "removed"
-        by_whitespace = drops_gaps and self.pattern == r"\S+"
+        by_whitespace = self._drops_gaps and self.pattern == r"\S+"
         if by_whitespace and not any(char in text for char in "\x1c\x1d\x1e\x1f"):
             return text.split()  # those four are whitespace only to Python
         matches = _regex(self.pattern, text).findall(text)
-        if all(matches) and (drops_gaps or len("".join(matches)) == len(text)):
+        if all(matches) and (self._drops_gaps or len("".join(matches)) == len(text)):
             return matches
         return None
 
     @cached_property
+    def _drops_gaps(self) -> bool:
+        return self.behavior == "removed" and self.invert
+
+    @cached_property
     def _may_use_findall(self) -> bool:
         """Is each match a word, and can `re` find the matches on its own?"""
-        drops_gaps = self.behavior == "removed" and self.invert
-        return (drops_gaps or self.behavior == "isolated") and not _has_g(self.pattern)
+        return (self._drops_gaps or self.behavior == "isolated") and not _has_g(self.pattern)
 
     def _spans_by_behavior(self, text: str) -> Iterator[_Span]:
         joining = _BEHAVIORS[self.behavior]
@@ -2371,8 +2373,8 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
       does, if the file has such a merge.
     - A Unigram whose unk_id is null raises its error only if the best spelling would lose text.
       Hugging Face can raise it even where byte fallback or a longer piece writes the character.
-    - A special token of several characters that is also a piece, such as "the" or "##ing", is taken
-      out of the model, with the merges that need it. That holds even under `allow_special`.
+    - A special token that is also a piece, and stands for several characters as "the" and "##ing"
+      do, is taken out of the model, with the merges that need it, even under `allow_special`.
 
     In decoding, we differ from it in these:
     - BPEDecoder can differ by a space in the last piece.
@@ -3751,7 +3753,7 @@ def _sentencepiece_model(
     crosses = any("▁" in piece.lstrip("▁") for piece in kinds["normal"] + own)
     words = [Split("▁+[^▁]*")] if "▁" in kinds["normal"] and not crosses else []  # same ids, cached
     byte_values = range(256) if kinds["byte"] else ()
-    withheld = _needed_specials(kinds["control"], _Affixes(), byte_values)
+    withheld = _essential_specials(kinds["control"], _Affixes(), byte_values)
     ours = {"reserved": withheld} if withheld else {}
     if not is_bpe:
         scores = scores | {piece: 0.1 * (len(piece.encode()) - 1) for piece in own}
@@ -4107,7 +4109,7 @@ def _build_vocabulary(options: _Json, tokens: list[_Json]) -> tuple[_Vocabulary,
     withheld = set(_checked_pieces(options["reserved"]))
     if options["type"] == "Unigram" and unknown is not None:
         withheld.add(pieces[unknown])
-    kept = set(_needed_specials(specials, affixes, byte_ids)) - withheld
+    kept = set(_essential_specials(specials, affixes, byte_ids)) - withheld
     special_ids = frozenset(added_ids[token] for token in specials)
     for id in [*special_ids, *byte_ids.values(), unknown]:
         if id is not None and pieces[id] not in kept:
@@ -4144,25 +4146,25 @@ def _number_added_tokens(
     return ids
 
 
-def _needed_specials(
+def _essential_specials(
     specials: Iterable[str], affixes: _Affixes, byte_ids: Collection[int]
 ) -> list[str]:
-    """Return the special tokens that are *needed*, because some text has no other spelling.
+    """Return the special tokens that are *essential*, because some text has no other spelling.
 
     Special tokens are taken out of the model, so that text never gives them. But one may stand for
     a single character, as [, ##b and b</w> do. Unless byte fallback can write that character, it
-    would be lost. So a needed token that is in the model's vocab stays an ordinary piece too.
+    would be lost. So an essential token that is in the model's vocab stays an ordinary piece too.
 
     It does not stay if it is *withheld*. Our key "reserved" lists such tokens: a .model's control
     pieces, and those that are in the vocab only because `extend` put them there. A Unigram's
     unknown token is withheld too, so that it joins a run of unknown characters.
     """
-    needed = []
+    essential = []
     for token in specials:
         char = affixes.character(token)
         if char and not _bytes_can_write(char, byte_ids):
-            needed.append(token)
-    return needed
+            essential.append(token)
+    return essential
 
 
 def _read_pieces(options: _Json) -> tuple[dict[int, str], int | None]:
@@ -4202,7 +4204,7 @@ def _refusal(options: _Json) -> str:
 
 
 def _build_model(options: _Json, ordinary: Mapping[str, int], decoders: list[_Json]) -> _Model:
-    """Build the model from the ordinary pieces alone, so that text never gives a special token.
+    """Build the model from the ordinary pieces alone, so that text can spell no other piece.
 
     Our own WordPiece decoder drops "##" from any piece, so with it a word's first piece must not
     start with that. A file that has any other decoder is read as Hugging Face reads it.
@@ -4939,8 +4941,9 @@ def _with_specials(pipeline: _Pipeline, tokens: Sequence[str]) -> _Pipeline:
 def _with_vocab(model: _Json, ids: Mapping[str, int], pipeline: _Pipeline) -> _Json:
     """Added tokens join the model's vocab to keep their ids. That must not let text give them."""
     vocabulary = pipeline.vocabulary
-    needed = _needed_specials(vocabulary.special_tokens, vocabulary.affixes, vocabulary.byte_ids)
-    withheld = sorted(token for token in needed if token not in vocabulary.ordinary)
+    specials = vocabulary.special_tokens
+    essential = _essential_specials(specials, vocabulary.affixes, vocabulary.byte_ids)
+    withheld = sorted(token for token in essential if token not in vocabulary.ordinary)
     reachable = set(map(vocabulary.affixes.character, withheld))
     if _leaves_only_bytes(_stages_that_keep_all(pipeline)):
         reachable &= set(_byte_alphabet())
