@@ -3596,6 +3596,25 @@ def test_a_loaded_file_keeps_its_own_template_for_pairs(load, tmp_path):
     assert saved_pair(tmp_path / "tok.json") == "A:0 B:0"
 
 
+TRUNCATION = {"direction": "Left", "max_length": 2, "strategy": "LongestFirst", "stride": 0}
+PADDING = {"strategy": {"Fixed": 2}, "direction": "Right", "pad_to_multiple_of": None}
+PADDING |= {"pad_id": 1, "pad_type_id": 0, "pad_token": "b"}
+
+
+@each("version", ["1.0", "2.0"])
+@each("truncation, padding", [(TRUNCATION, PADDING), (TRUNCATION, None), (None, PADDING)])
+def test_save_keeps_a_files_truncation_and_padding_and_encode_ignores_them(
+    load, tmp_path, version, truncation, padding
+):
+    tok = load(version=version, model=AB, truncation=truncation, padding=padding)
+    larger = tok.extend("bb", new_pieces=1, special_tokens=["<x>"])
+    for form in tok, larger, tok.restrict("a", 1), pickle.loads(pickle.dumps(tok)):
+        again = reloaded(form, tmp_path)
+        file = json.loads((tmp_path / "saved.json").read_bytes())
+        assert file["truncation"] == truncation and file["padding"] == padding
+        assert again.encode("a") == [0] and again.encode("aaa") == [0, 0, 0]
+
+
 def test_ties_between_hand_made_scores_survive_saving(tmp_path):
     for rng in map(Random, range(20)):
         scores = {piece: math.log(rng.random()) - 3 for piece in ("x", "a", "aa", "aaa")}

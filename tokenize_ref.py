@@ -2477,10 +2477,12 @@ def _about(name: object) -> Iterator[None]:
 def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
     """Write a tokenizer.json. An existing file is replaced only once the new one is whole.
 
-    It is of version 1.0. A loaded file of that version keeps its components as they were, but not
-    its padding and truncation. What the format cannot express goes under the key "tokenize_ref" in
-    its model, which other libraries ignore. Except for exact_scores, a warning then says which
-    words they will encode differently.
+    It is of version 1.0. A loaded file of that version keeps its components as they were. A file of
+    either version keeps its padding and truncation, which other libraries apply and we do not.
+
+    What the format cannot express goes under the key "tokenize_ref" in its model, which other
+    libraries ignore. Except for exact_scores, a warning then says which words they will encode
+    differently.
 
         byte_fallback   true for byte fallback in WordPiece or with end_of_word
         boundary_byte   true if <0x20> then stands for a word's boundary
@@ -3494,7 +3496,8 @@ def _from_version_2(file: _Json) -> _Json:
         del token["control"]  # it changes neither ids nor text
     names = {token["id"]: token["content"] for token in tokens}
     listed["post_processor"] = [_from_template_2(each, names) for each in listed["post_processor"]]
-    return _description(tokens, model, **listed)
+    settings = {key: file[key] for key in ("truncation", "padding")}  # both versions spell them so
+    return _description(tokens, model, **listed) | settings
 
 
 def _as_version_1(component: _Json, slot: str) -> _Json:
@@ -3968,8 +3971,7 @@ def _build(description: _Json, model: _Model | None = None) -> _Pipeline:
     if model is None:
         _check_limits(rewrites, rules, decoder)
         model = _build_model(options, vocabulary.ordinary, _components(file, "decoder"))
-    description = _HEADER | description  # these keys come first,
-    description |= _HEADER  # and a file's truncation and padding, which never apply, are not kept
+    description = _HEADER | description | {"version": file["version"]}  # the header comes first
     description["model"] = file["model"] | {"type": options["type"]}
     raw, normalized, respelled = _build_finders(tokens, added_ids, rewrites)
     if _FROM_BYTE_LEVEL in decoder.rest:  # an added token is plain text, unless the model spells it
