@@ -1961,6 +1961,7 @@ PREFIX = {"continuing_subword_prefix": "##"}
 AB = bpe(["a", "b", "ab"], ["a b"])
 AB_WITH_SUFFIX = bpe(["a", "b", "ab", "b</w>", "ab</w>"], ["a b</w>", "a b"], **SUFFIX)
 AB_WITH_PREFIX = bpe(["a", "##a", "##b", "ab", "##ab"], ["a ##b", "##a ##b"], **PREFIX)
+SPACES = component("Replace", pattern={"String": " "}, content="▁")
 TENFOLD = component("Replace", pattern={"String": "a"}, content="a" * 10)
 
 
@@ -2222,9 +2223,7 @@ def test_cutting_a_word_where_no_merge_joins_changes_no_id(load, fuse):
         merges = tr.train_bpe(random_counts(rng, "▁▁aб."), rng.randint(1, 12))
         vocab = ["?", *"▁aб.", *(left + right for left, right in merges)]
         model = bpe(vocab, merges, unk_token="?", fuse_unk=fuse)
-        tok = load(
-            model=model, normalizer=component("Replace", pattern={"String": " "}, content="▁")
-        )
+        tok = load(model=model, normalizer=SPACES)
         for text in (random_word(rng, "  aaбб.x1", 50) for _ in range(20)):
             whole = " ".join(tr.segment_bpe(text.replace(" ", "▁"), ranked(merges)))
             expected = re.sub("[x1]( [x1])*" if fuse else "[x1]", "?", whole).split()
@@ -2246,7 +2245,7 @@ def plain_loop(tok, text):
 def random_file(rng):
     """Return the components of a small file, of any model and a few stages."""
     normalizers = [component("NFKC"), component("Lowercase"), component("Prepend", prepend="▁")]
-    normalizers.append(component("Replace", pattern={"String": " "}, content="▁"))
+    normalizers.append(SPACES)
     stages = [component(kind) for kind in ("WhitespaceSplit", "Digits", "Punctuation", "ByteLevel")]
     for scheme in "always", "first":
         stages.append(component("Metaspace", replacement="▁", prepend_scheme=scheme))
@@ -2280,15 +2279,14 @@ def test_the_encoder_equals_running_the_stages_and_then_the_model(load):
 
 def test_dropout_goes_word_by_word_where_a_file_leaves_a_text_whole(load):
     model = bpe(["▁", "a", ">", "▁a", ">▁"], ["> ▁", "▁ a"])
-    spaces = component("Replace", pattern={"String": " "}, content="▁")
     never = component(
         "Split", pattern={"String": " "}, behavior="MergedWithPrevious"
     )  # as in Gemma
-    tok = load(model=model, normalizer=spaces, pre_tokenizer=never)
+    tok = load(model=model, normalizer=SPACES, pre_tokenizer=never)
     assert pieces(tok, " a a", dropout=0.5, rng=Draws(0.1, 0.9)) == ["▁", "a", "▁a"]
     assert pieces(tok, "> a") == pieces(tok, "> a", dropout=0.5, rng=Draws(0.9)) == [">▁", "a"]
     tok = load(
-        model=model, normalizer=spaces, pre_tokenizer=component("Digits")
+        model=model, normalizer=SPACES, pre_tokenizer=component("Digits")
     )  # it has its own words
     assert pieces(tok, " a a", dropout=0.5, rng=Draws(0.1, 0.9, 0.9)) == ["▁a", "▁a"]
 
@@ -3864,8 +3862,7 @@ def test_every_model_takes_new_special_tokens_and_encodes_as_before(algorithm, t
 
 def test_extending_a_file_keeps_its_added_tokens_and_learns_within_words(load):
     model = bpe(["▁", "a", "▁a"], ["▁ a"], ignore_merges=False)
-    spaces = component("Replace", pattern={"String": " "}, content="▁")
-    tok = load(model=model, normalizer=spaces, added_tokens=[added("<x>")])
+    tok = load(model=model, normalizer=SPACES, added_tokens=[added("<x>")])
     with pytest.warns(UserWarning, match="the corpus has only"):
         larger = tok.extend(" ab ab<x>", new_pieces=9)
     assert larger.vocab == {"▁": 0, "a": 1, "▁a": 2, "<x>": 3, "b": 4, "▁ab": 5}
@@ -3891,9 +3888,49 @@ def test_extending_a_file_keeps_its_added_tokens_and_learns_within_words(load):
 def test_a_file_with_sentencepieces_spaces_that_keeps_digits_alone_goes_on_doing_so(
     load, vocab, merges, text, expected
 ):
-    spaces = component("Replace", pattern={"String": " "}, content="▁")
-    tok = load(model=bpe(["▁", *vocab.split()], merges), normalizer=spaces)
+    tok = load(model=bpe(["▁", *vocab.split()], merges), normalizer=SPACES)
     assert new_pieces(tok, text, 9) == expected
+
+
+LIKE_LLAMA = component("Sequence", normalizers=[component("Prepend", prepend="▁"), SPACES])
+
+
+@each(
+    "stages",
+    [
+        {"normalizer": LIKE_LLAMA},
+        {
+            "normalizer": component(
+                "Sequence", normalizers=[component("Prepend", prepend=" "), SPACES]
+            )
+        },
+        {"normalizer": SPACES},
+        {"pre_tokenizer": component("Metaspace", replacement="▁", prepend_scheme="first")},
+    ],
+    ids=["Llama 2", "a .model", "Gemma", "Metaspace"],
+)
+def test_extend_learns_from_word_counts_what_it_learns_from_their_text(load, stages):
+    tok = load(model=bpe(["▁", "a", "b", "▁▁"], ["▁ ▁"]), **stages)
+    text = "ab ab ab ba ba"
+    counts = tr.count_words(text)
+    for corpus in text, counts, tr.balance({"one": counts, "two": counts}, 5):
+        assert sorted(new_pieces(tok, corpus, 9)) == ["ab", "ba", "▁ab", "▁ba"]
+
+
+@each(
+    "corpus, expected",
+    [
+        ({" a": 1}, ["▁a"]),
+        ({"a": 1}, ["▁a"]),
+        ({"  a": 1}, ["▁a", "▁▁▁a"]),
+        ({" a a": 1}, ["▁a", "▁▁a"]),
+        (" a", ["▁▁a"]),
+        ([" a"], ["▁▁a"]),
+    ],
+)
+def test_extend_takes_a_space_off_nothing_but_a_counted_word(load, corpus, expected):
+    tok = load(model=bpe(["▁", "a", "▁▁"], ["▁ ▁"]), normalizer=LIKE_LLAMA)
+    assert new_pieces(tok, corpus, 9) == expected
 
 
 def test_extend_learns_the_characters_that_a_file_drops_and_warns_of_none(load):

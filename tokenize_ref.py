@@ -1256,8 +1256,9 @@ class Tokenizer:
         Every new merge makes a new piece. So an old piece that no merge reaches stays out of reach,
         and ▁his can go on being spelled ▁ + his.
 
-        `corpus` is text, or a mapping of texts to counts, and is normalized and split. So do not
-        pass the result of `count_words`, whose " word" would teach Llama "▁▁word".
+        `corpus` is text, or a mapping of texts to counts, and is normalized and split. The mapping
+        may be the result of `count_words` or `balance`. Where a file puts ▁ before every text, as
+        Llama 2's does, both " word" and "word" in it count as "▁word".
 
         >>> tok = Tokenizer(BPE([("l", "o")])).extend("low", new_pieces=2, special_tokens=["<s>"])
         >>> list(tok.vocab.items())[-4:]
@@ -4960,12 +4961,20 @@ def _stages_that_keep_all(pipeline: _Pipeline) -> list[_Stage]:
 
 
 def _model_words(pipeline: _Pipeline, corpus: _Texts) -> Counter[str]:
-    """Count the words that a tokenizer's model would see, if it lacked no character."""
+    """Count the words that a tokenizer's model would see, if it lacked no character.
+
+    A word from `count_words` brings its own space. If the file puts one before every text, that
+    would make two, so the word's own is taken off. An indented line keeps all of its spaces.
+    """
+    adds_space = any(_Prepend(space) in pipeline.normalizers for space in " ▁")
+    may_double_space = adds_space and isinstance(corpus, Mapping)
     stages = _stages_that_keep_all(pipeline)
     vocabulary = pipeline.vocabulary
     ids_to_cut_out = vocabulary.special_ids.difference(vocabulary.ordinary.values())
     words: Counter[str] = Counter()
     for text, count in _counted_texts(corpus):
+        if may_double_space and re.fullmatch(" [^ ]+", text):
+            text = text.removeprefix(" ")
         for chunk in _run(stages, _as_chunk(text), ids_to_cut_out):
             if chunk.id is None:
                 words[chunk.text] += count
