@@ -1554,6 +1554,40 @@ def test_restrict_undoes_the_first_merge_of_a_rare_piece_recursively(tmp_path):
     assert_same(narrow, tr.load(tmp_path / "narrow.json"), ["abcd abc bc"])
 
 
+HASHES = ["#", "###", "##", "a", "##a", "##b", "ab", "##ab", "###a", "###</w>", "##</w>"]
+
+
+@each(
+    "merges, text, expected",
+    [
+        (["# ###", "## ###"], "###", "###"),
+        (["# ###", "## ###"], "a#", "a ###"),
+        (["# ###", "## ###"], "##", "# ###"),
+        (["### ##a", "# ###a"], "##a", "##a"),
+        (["### ##a", "# ###a"], "a#a", "a ### ##a"),
+        (["a ##b"], "ab", "a ##b"),  # the piece is shorter than one of its halves
+        (["##a ##b"], "aab", "a ##a ##b"),
+        (["a ##"], "a", "a"),
+    ],
+)
+def test_restrict_undoes_no_merge_whose_piece_only_looks_as_if_it_continued_a_word(
+    load, tmp_path, merges, text, expected
+):
+    narrow = load(model=bpe(HASHES, merges, **PREFIX)).restrict("#", 1)
+    assert pieces(narrow, text) == pieces(reloaded(narrow, tmp_path), text) == expected.split()
+
+
+def test_restrict_splits_a_whole_word_that_spells_the_prefix(load):
+    tok = load(model=bpe(HASHES, ["# ###</w>"], **PREFIX, **SUFFIX))
+    assert pieces(tok, "##") == ["##</w>"]
+    assert pieces(tok.restrict("a#", 1), "##") == ["#", "###</w>"]
+
+
+def test_a_file_loads_that_lists_a_piece_as_rare_which_cannot_be_split(load):
+    model = bpe(HASHES, ["# ###", "## ###"], **PREFIX, tokenize_ref={"rare": ["##", "###"]})
+    assert load(model=model).encode("###") == [1] and load(model=model).encode("##") == [0, 1]
+
+
 @each(
     "call, cause",
     [
@@ -3937,6 +3971,12 @@ def test_extend_learns_the_characters_that_a_file_drops_and_warns_of_none(load):
     spaces = component("Metaspace", replacement="▁", split=False)
     larger = load(model=bpe("▁1b"), pre_tokenizer=spaces).extend("béb", new_pieces=1)
     assert pieces(larger, "béb") == ["▁", "b", "é", "b"]
+
+
+def test_extend_never_merges_the_first_symbol_of_a_word_that_starts_with_the_prefix(load):
+    tok = load(model=bpe(["#", "###", "##", "##a", "##b"], ["# ###"], **PREFIX))
+    assert new_pieces(tok, "##abba", 9) == ["##ab", "##abb", "##abba"]
+    assert new_pieces(tok, "#a", 9) == ["#a"]
 
 
 def test_extend_never_learns_the_unknown_token_that_a_file_lacks(load):

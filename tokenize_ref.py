@@ -1211,6 +1211,8 @@ class Tokenizer:
         This is subword-nmt's vocabulary threshold, for one BPE shared by two languages. A merged
         piece is rare if encoding `corpus` uses it fewer than `min_frequency` times. After merging,
         a rare piece is replaced by the two halves of the first merge that makes it, recursively.
+        With the prefix ##, a piece stays whole if that merge is one like ## + ###, whose result
+        only looks as if it continued a word.
 
         >>> tok = Tokenizer(BPE([("l", "o"), ("lo", "w")])).restrict(["lo", "lo", "low"], 2)
         >>> [token.piece for token in tok.tokenize("low")]
@@ -1223,10 +1225,11 @@ class Tokenizer:
         usage, _, _ = self._usage(corpus)
         _require(usage, "the corpus is empty")
         merged = set(map(model._affixes.join, model.merges))
-        rare = sorted(piece for piece in merged if usage[self.vocab[piece]] < min_frequency)
+        rare = [piece for piece in merged if usage[self.vocab[piece]] < min_frequency]
+        restricted = model._avoiding(rare)
         file = self._pipeline.describe()
-        file["model"] = _with_our_keys(file["model"], rare=rare)
-        return self._of(replace(self._pipeline, model=model._avoiding(rare), describe=file.copy))
+        file["model"] = _with_our_keys(file["model"], rare=sorted(restricted._rare))
+        return self._of(replace(self._pipeline, model=restricted, describe=file.copy))
 
     def extend(
         self,
@@ -1627,6 +1630,21 @@ class _Affixes(NamedTuple):
     def strip(self, piece: str) -> str:
         return piece.removeprefix(self.prefix).removesuffix(self.suffix)
 
+    def continues(self, piece: str) -> bool:
+        """Does a piece look like one that continues a word: the prefix, and then some text?"""
+        return piece.startswith(self.prefix) and self.strip(piece) != ""
+
+    def can_undo(self, pair: Pair) -> bool:
+        """Do the halves of a merge stand for the text of its piece, wherever that piece is?
+
+        In a word that starts with three hash signs, ## and ### make ###. But inside a word that
+        piece is one hash sign. Splitting it would give it again, and so never end.
+        """
+        if not self.prefix:
+            return True
+        left, right = pair
+        return self.continues(right) and self.continues(left) == self.continues(self.join(pair))
+
     def character(self, piece: str) -> str:
         """Return the one character that a piece stands for, as b, ##b and b</w> do, or else ""."""
         texts = piece, piece.removeprefix(self.prefix), piece.removesuffix(self.suffix)
@@ -1678,8 +1696,8 @@ class BPE:
         self._whole_words = extras.whole_words
         self._ranks: Mapping[Any, int] = extras.ranks or _merge_ranks(merges)
         self._key: Callable[[Pair], Any] = "".join if extras.by_piece else tuple  # in _ranks
-        self._rare = frozenset(extras.rare)
-        _require(all(p in self._halves for p in self._rare), "a rare piece has no merge to undo")
+        _require(all(p in self._halves for p in extras.rare), "a rare piece has no merge to undo")
+        self._rare = frozenset(p for p in extras.rare if self._affixes.can_undo(self._halves[p]))
 
     def __repr__(self) -> str:
         return f"<BPE of {len(self.merges):,} merges>"
@@ -1829,7 +1847,10 @@ class BPE:
     @cached_property
     def _seams(self) -> set[Pair] | None:
         """The two characters that meet in each merge. A cut between any others changes no piece.
-        It is None where that fails, because it matters where a word starts and ends."""
+
+        It is None where that fails, because it matters where a word starts and ends. A `_Remnant`
+        relies on this: with whole words no later stage cuts it, which would make it a plain str.
+        """
         if any(self._affixes) or self._whole_words:
             return None
         return {(left[-1], right[0]) for left, right in self._ranks}
@@ -4996,6 +5017,10 @@ def _learn_more(
         for symbol in symbols:
             if symbol not in vocabulary.ids:
                 lacking[symbol] += words[word]
+        # `_Tally` needs each piece to be made in one way. But a word that starts with the prefix
+        # could make ##ab a second time, from ## and ##ab. So its first symbol takes no part.
+        if affixes.prefix and symbols[0].startswith(affixes.prefix):
+            symbols[0] = ""
     savings = {symbol: count * _saving(vocabulary, symbol) for symbol, count in lacking.items()}
     ranked = sorted(lacking, key=lambda symbol: (-savings[symbol], -lacking[symbol], symbol))
     waiting = deque(symbol for symbol in ranked if savings[symbol] > 0)
