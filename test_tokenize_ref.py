@@ -1352,6 +1352,21 @@ def test_only_the_special_tokens_that_are_named_are_allowed():
     assert tok.encode("<t><s>", allow_special=set()) == tok.encode("<t><s>")
 
 
+def test_allow_special_takes_the_mapping_of_special_tokens_or_a_part_of_it():
+    tok = tr.Tokenizer(tr.BPE([], alphabet="<>st"), special_tokens=["<s>", "<t>"])
+    assert tok.encode("<t><s>", allow_special=tok.special_tokens) == [1, 0]
+    assert pieces(tok, "<t><s>", allow_special={"<s>": 0}) == ["<", "t", ">", "<s>"]
+    plain = tr.Tokenizer(tok.model)
+    assert pieces(plain, "<s>", allow_special=plain.special_tokens) == ["<", "s", ">"]
+
+
+@each("mapping", [{"<s>": False}, {"<t>": True}, {"<t>": 0}, {"<s>": None}, {"<u>": 0}])
+def test_allow_special_refuses_a_mapping_to_anything_but_the_tokens_ids(mapping):
+    tok = tr.Tokenizer(tr.BPE([]), special_tokens=["<s>", "<t>"])
+    with refused("must map special tokens to their ids"):
+        tok.encode("<s><t>", allow_special=mapping)
+
+
 def test_special_tokens_is_a_read_only_mapping_in_the_order_of_the_ids():
     tok = tr.Tokenizer(tr.BPE([]), special_tokens=["<t>", "<s>"])
     assert list(tok.special_tokens.items()) == [("<t>", 0), ("<s>", 1)]

@@ -1050,10 +1050,11 @@ class Tokenizer:
         """Return the ids of `text`.
 
         `add_special_tokens` applies the template. `allow_special` lets the text spell special
-        tokens: all of them (True or "all"), or those in a collection. Otherwise "</s>" is four
-        ordinary characters. `max_length` cuts the text's tokens from the end, even inside a
-        character, and keeps the template's. `dropout` (BPE) and `alpha` (Unigram) spell each word
-        at random, drawing from `rng`: see `sample_bpe` and `sample_unigram`.
+        tokens: all of them (True or "all"), or those in a collection, such as `special_tokens` or
+        a part of it. Otherwise "</s>" is four ordinary characters. `max_length` cuts the text's
+        tokens from the end, even inside a character, and keeps the template's. `dropout` (BPE) and
+        `alpha` (Unigram) spell each word at random, drawing from `rng`: see `sample_bpe` and
+        `sample_unigram`.
 
         A token that a file adds but does not call special, as Phi-3's "</s>", is always found.
 
@@ -1129,6 +1130,13 @@ class Tokenizer:
         if isinstance(allow_special, bool) or not isinstance(allow_special, Iterable):
             _flags(allow_special=allow_special)
             return special_ids if allow_special else ()
+        if isinstance(allow_special, Mapping):
+            ids = allow_special.values()
+            are_ids = set(map(type, ids)) <= {int}  # False and True would pass for the ids 0 and 1
+            meaning = "special tokens to their ids: any other values would be lost"
+            is_ours = are_ids and allow_special.items() <= self.special_tokens.items()
+            _require(is_ours, f"a mapping for allow_special must map {meaning}")
+            return set(ids)
         names = _listed("allow_special", allow_special, ordered=False)
         for name in names:
             is_added = self.vocab.get(_checked_text(name)) in self._pipeline.added_ids
