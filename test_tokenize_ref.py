@@ -2636,6 +2636,14 @@ def test_metaspace_prepends_after_a_special_token_only_if_always(load, scheme, e
     assert tok.encode("a<s>b", allow_special=True) == [tok.vocab[p] for p in expected.split()]
 
 
+@each("content", ["", "ab"])
+@each("before", [[], [component("Fuse")]], ids=["each piece", "the whole text"])
+def test_strip_needs_one_character_wherever_it_stands(load, content, before):
+    strip = component("Strip", content=content, start=1, stop=0)
+    with refused("Strip needs a content of one character"):
+        load(decoder=component("Sequence", decoders=[*before, strip]))
+
+
 def test_a_files_template_applies_and_its_padding_and_truncation_do_not(load):
     single = [{"SpecialToken": {"id": "s"}}, {"Sequence": {"id": "A"}}]
     template = component("TemplateProcessing", single=single, special_tokens={"s": {"ids": [1, 2]}})
@@ -2734,7 +2742,6 @@ def test_merges_that_make_one_piece_of_a_rank_file_go_by_the_rank_of_their_left_
         ({"decoder": TENFOLD | {"pattern": {"String": ""}}}, "String that is not empty"),
         ({"pre_tokenizer": component("CharDelimiterSplit", delimiter="")}, "needs a delimiter"),
         ({"pre_tokenizer": component("Metaspace", replacement="")}, "one character"),
-        ({"decoder": component("Strip", content="", start=1, stop=0)}, "one character"),
         ({"decoder": component("BPE", suffix="")}, "needs a suffix"),
         (
             {

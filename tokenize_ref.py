@@ -2370,7 +2370,8 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     - a decoder other than Strip after the pieces have been fused;
     - over 100 steps that normalize and split, over 100 decoders, or a piece over 10,000 characters;
     - a pattern that `Split` does not allow, or a Replace whose content passes 1,000 characters;
-    - an empty String to replace, or an empty delimiter, Strip content or BPEDecoder suffix;
+    - an empty String to replace, or an empty delimiter or BPEDecoder suffix;
+    - a decoder Strip whose content is not one character;
     - over 6 pre-tokenizing steps that put a space in front or spell bytes (ByteLevel can be two);
     - steps that grow a text over 100-fold. It may load, and be refused by `encode` or `decode`;
     - in version 2.0, a Metaspace that prepends "first" after a normalizer that can delete text;
@@ -4616,14 +4617,13 @@ def _build_decoder(file: _Json) -> _Decoder:
             fused = kind == "ByteLevel"
             if kind in ("BPEDecoder", "BPE"):
                 trailing = 1
-    _require(len(blank) == 1, "Strip needs a content of one character")
     return _Decoder(first, rest, blank, leading, trailing)
 
 
 def _strip_options(component: _Json) -> tuple[str, int, int]:
     """Return what the decoder Strip strips, and how often from the start and from the end."""
     options = _keys(component, content=str, start=int, stop=int)
-    _require(options["content"], "Strip needs a content of one character")
+    _require(len(options["content"]) == 1, "Strip needs a content of one character")
     return options["content"], options["start"], options["stop"]
 
 
