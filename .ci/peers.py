@@ -89,7 +89,7 @@ HUB = {
 RANK_FILES = "cl100k_base", "o200k_base"
 RELEASES = {"1.0.0": "16a90ae", "1.1.0": "dc616ac", "1.2.0": "7d2a8b1", "1.3.0": "d828199"}
 RELEASES |= {"1.4.0": "67de29a", "2.0.0": "bb535cf", "2.1.0": "4dd8858", "2.2.0": "17a05a3"}
-RELEASES |= {"2.3.0": "9a132a0"}
+RELEASES |= {"2.3.0": "9a132a0", "2.4.0": "082521e"}
 LAST_RELEASE = [*RELEASES][-1]  # calls are compared with this one, and saved files with all
 warnings.filterwarnings("ignore", "other libraries ignore|some .* no id|the vocabulary has")
 warnings.filterwarnings("ignore", "tokenizer.json has no byte fallback")
@@ -1340,6 +1340,72 @@ def extended_llama():
     yield title, [("phi3", tokens <= 85_000, True)]
 
 
+def extended_by_counts():
+    """Word counts teach about what their text does. Text, and counts of lines, teach as ever."""
+    kannada, code = read("udhr/kan.txt"), source_code()[:50_000]
+    counts = tr.count_words(kannada)
+    paths = {name: path_of(name) for name in ("phi3", "gpt2", "gemma", "metaspace-first")}
+    paths["Mistral's .model"] = mistral("tokenizer.model.v1")
+    for name, path in paths.items():
+        tok, old = tr.load(path), release().load(path)
+        by_text, by_counts = (tok.extend(corpus, new_pieces=300) for corpus in (kannada, counts))
+        ratio = len(by_counts.encode(kannada)) / len(by_text.encode(kannada))
+        doubled = [piece for piece in list(by_counts.vocab)[-300:] if piece.startswith("▁▁")]
+        cases = [("at most 1.03", ratio <= 1.03, True), ("two spaces", doubled, [])]
+        yield f"extend {name}: counts take {ratio:.3f} of the text's tokens", cases
+        corpora = {"text": " " + kannada, "a list of words": list(counts)}
+        corpora["counts of indented lines"] = Counter(code.splitlines())
+        corpora["counts without spaces"] = Counter(kannada.split())
+        cases = []
+        for kind, corpus in corpora.items():
+            merges = (
+                each.extend(corpus, new_pieces=100).model.merges[-100:] for each in (tok, old)
+            )
+            cases.append((kind, *merges))
+        yield f"extend {name}: other corpora, as in {LAST_RELEASE}", cases
+
+
+def prefix_and_markdown():
+    """BpeTrainer learns merges such as ## + ### from headings, and a release may list them rare."""
+    markdown = README + "\n## A\n### B\n#### C ##tag" * 20
+    prefix = {"continuing_subword_prefix": "##"}
+    model, rule = hf.models.BPE(**prefix), hf.pre_tokenizers.WhitespaceSplit()
+    file = trained_by_hf(model, hf.trainers.BpeTrainer, rule, markdown, **prefix)
+    path = Path(SCRATCH.name, "markdown.json")
+    path.write_text(json.dumps(file))
+    tok, old = tr.load(path), release().load(path)
+    yield "Markdown: has such a merge", [("##", "##" in dict(tok.model.merges), True)]
+    forms = {"restricted": tok.restrict("a", 1), "extended": tok.extend(markdown, new_pieces=2000)}
+    forms[f"restricted by {LAST_RELEASE}"] = tr.load(saved(old.restrict("a", 1), release()))
+    for name, form in forms.items():
+        cases = []
+        for word in sorted(set(markdown.split())):
+            first, *rest = pieces(form, word)
+            cases.append((word, first + "".join(piece[2:] for piece in rest), word))
+        yield f"Markdown: {name}, spells each word", cases
+
+
+def padding_and_truncation():
+    """An embedding model's file has both. "Upgrading" says how to turn them off."""
+
+    def batch(peer):
+        return [found.ids for found in peer.encode_batch(inputs)]
+
+    inputs = [CORPUS, "a"]
+    original = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json")
+    expected = batch(hf.Tokenizer.from_file(original))
+    for version, path in ("1.0", original), ("2.0", in_tokenizers_1(original, [])[0]):
+        tok = tr.load(path).extend(special_tokens=["<x>"])
+        peer = hf.Tokenizer.from_file(copy := saved(tok))
+        cases = [("lengths", list(map(len, batch(peer))), [128, 128])]
+        cases.append(("0.23.3", batch(peer), expected))
+        cases.append(("1.0.1", [ids for ids, _ in in_tokenizers_1(copy, inputs)[1]], expected))
+        peer.no_padding()
+        peer.no_truncation()
+        cases.append(("turned off", batch(peer), list(map(tok.encode, inputs))))
+        yield f"padding and truncation: saved from version {version}", cases
+
+
 def recipes():
     chunks_of = recipe("def chunks")["chunks"]
     emoji = "".join(
@@ -1580,11 +1646,11 @@ def saved_extra_merges():
             yield f"{version}: models like Baichuan's that it saves", cases
 
 
-def is_refused(path):
+def is_refused(path, cause):
     try:
         tr.load(path)
     except tr.TokenizerError as error:
-        return "has lost its table" in str(error)
+        return cause in str(error)
     return False
 
 
@@ -1595,7 +1661,8 @@ def upgraded_without_table(module, normalizer, step):
     path.write_text(json.dumps(file | {"normalizer": normalizer}))
     old = module.load(path)
     copy = Path(saved(old, module))
-    yield "both are refused", [is_refused(path), is_refused(copy)], [True, True]
+    refusals = [is_refused(each, "has lost its table") for each in (path, copy)]
+    yield "both are refused", refusals, [True, True]
     copy.write_text(json.dumps(json.loads(copy.read_bytes()) | {"normalizer": step}))
     yield from loads_whole(copy, old, normalizer["type"], ["…", "m²", *few_texts()])
 
@@ -1608,6 +1675,25 @@ def saved_without_table():
         cases = [*upgraded_without_table(release(version), lost, None)]
         cases += upgraded_without_table(release(version), both, rest)
         yield f"{version}: a copy without its table, after the step for upgrading", cases
+
+
+def saved_with_a_long_strip():
+    """The README's step for a decoder Strip of several characters, which keeps the ids."""
+    strip = {"type": "Strip", "content": "ab", "start": 1, "stop": 0}
+    file = json.loads(Path(saved(tr.train(CORPUS, merges=50))).read_bytes())
+    path = Path(SCRATCH.name, "long_strip.json")
+    path.write_text(json.dumps(file | {"decoder": strip}))
+    cases = []
+    for version in RELEASES:
+        if old := made_by(release(version), path):
+            copy = Path(saved(old, release(version)))
+            cases.append((version, is_refused(copy, "Strip needs"), True))
+            step = {"decoder": strip | {"content": "a"}}
+            copy.write_text(json.dumps(json.loads(copy.read_bytes()) | step))
+            tok = tr.load(copy)
+            cases.append((version, dict(tok.vocab), dict(old.vocab)))
+            cases += [((version, text), tok.encode(text), old.encode(text)) for text in few_texts()]
+    yield "copies with a long Strip, after the step for upgrading", cases
 
 
 def all_saved_files():
@@ -1650,7 +1736,8 @@ USUAL = [published, released_files, released_training, saved_files, rank_files, 
 USUAL += [sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_answers]
 USUAL += [released_commands, extended_llama, tied_scores, like_baichuan, saved_extra_merges]
 USUAL += [saved_without_table, special_letters, known_letters, control_letters]
-USUAL += [kimi_and_trinity, random_patterns, own_files, readme]
+USUAL += [kimi_and_trinity, random_patterns, own_files, readme, padding_and_truncation]
+USUAL += [extended_by_counts, prefix_and_markdown, saved_with_a_long_strip]
 OTHERS = [all_saved_files, quality, random_version_2, real_gemma, extended, components, trained]
 OTHERS += [languages, recipes, like_yi, bert_flags, subword_nmt, treebank]
 OTHERS += [scripts, control_space, signal_recipe, transformers_recipe, patterns_in_version_2]
