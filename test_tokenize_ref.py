@@ -4666,6 +4666,14 @@ def test_the_readme_reads_a_codes_file(tmp_path):
     assert joined.stdout == b"lo@@ x  o@@ \t@@ low\n"
 
 
+def test_the_readme_refuses_older_codes_but_takes_a_byte_order_mark(tmp_path):
+    (tmp_path / "old").write_text("l o\nlo w\nlow </w>\n")
+    with pytest.raises(ValueError, match="the first line must be #version: 0.2"):
+        recipe("codes_path", tr=tr, codes_path=tmp_path / "old")
+    (tmp_path / "marked").write_text("#version: 0.2\nl o\n", "utf-8-sig")
+    assert recipe("codes_path", tr=tr, codes_path=tmp_path / "marked")["merges"] == [("l", "o")]
+
+
 @each("merge", [" ".join, list], ids=["older files", "newer files"])
 def test_the_readme_gives_gpt2s_ids_with_part_one_alone(alone, monkeypatch, merge):
     vocab = {piece: id for id, piece in enumerate("I 'm ' m Ġ Ġ1 1 11 Ã © Ċ".split())}

@@ -864,6 +864,10 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 # - no piece is learned that would pass 1,000 characters;
 # - a dropout of 0 takes no draws;
 # - Unigram.segment returns a run of unknown characters as one piece, which changes no id.
+#
+# For speed, the library repeats some of Part I's rules. So an edit to `WORD`, or to the rule for
+# ties between merges, has no effect on `train`, while one to `pair_score`, `loss` or Unigram's
+# constants has. To experiment with a rule, call Part I's own functions, such as `train_bpe`.
 
 # ruff: noqa: E402, F811 (each Part has its own imports)
 import binascii
@@ -914,8 +918,9 @@ class Token(NamedTuple):
     r"""A piece in use. Its *span* says where it came from: text[start:end] of the caller's string.
 
     The byte pieces of one character share its span. Text that is inserted, such as a leading ▁,
-    has an empty span, and a template's tokens have (0, 0). Neither starts nor ends ever go back.
-    Text that normalization deletes may lie in no span: uncased BERT's for "Jose\u0301" is (0, 4).
+    has an empty span. Neither starts nor ends ever go back, except at a template's tokens, which
+    have (0, 0) even after the text. Text that normalization deletes may lie in no span: uncased
+    BERT's for "Jose\u0301" is (0, 4).
     """
 
     id: int
@@ -937,6 +942,9 @@ class Measurement(NamedTuple):
     Fertility compares tokenizers on one language, and lower is better. It misleads between
     languages: Chinese puts no spaces between its words, so a whole paragraph can count as one. To
     compare languages, measure translations of one text, and compare their `tokens`.
+
+    A file that has no unknown token may leave out text that it cannot write. Such text costs no
+    token and does not count as `unknown`, so Russian can look cheaper than English.
     """
 
     tokens: int
@@ -1054,7 +1062,8 @@ class Tokenizer:
         a part of it. Otherwise "</s>" is four ordinary characters. `max_length` cuts the text's
         tokens from the end, even inside a character, and keeps the template's. `dropout` (BPE) and
         `alpha` (Unigram) spell each word at random, drawing from `rng`: see `sample_bpe` and
-        `sample_unigram`.
+        `sample_unigram`. Our dropout is its paper's, and Hugging Face's is milder: at 0.1, ours
+        adds about twice as many tokens to GPT-2's English.
 
         A token that a file adds but does not call special, as Phi-3's "</s>", is always found.
 
@@ -2402,6 +2411,7 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
       uncomposed, reads CRLF as one character, and misses rules of several letters, such as ae to ä.
     - Our BPE never merges the <unk> or the byte pieces that it writes for a character. Hugging Face
       does, if the file has such a merge.
+    - If a BPE has only some byte pieces, Hugging Face can put <unk> after the bytes that follow it.
     - A Unigram whose unk_id is null raises its error only if the best spelling would lose text.
       Hugging Face can raise it even where byte fallback or a longer piece writes the character.
     - A special token that is also a piece, and stands for several characters as "the" and "##ing"
@@ -2415,7 +2425,8 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
     - skip_special_tokens also skips a special token that normalization changes.
 
     SentencePiece itself differs from us in these corners:
-    - It adds scores in 32 bits, so it can settle a Unigram tie, as in "-------", another way.
+    - It adds scores in 32 bits, so it can settle a Unigram tie, as in "-------", another way. Late
+      in a long line, it can turn a near-tie too.
     - With byte fallback, its version 0.2.3 never uses a piece that is U+0000, as InternLM has one.
       We use that piece, as its version 0.2.1 does.
     - It never joins an accent to the end of a user-defined piece. User-defined pieces that overlap
