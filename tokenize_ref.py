@@ -895,7 +895,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Sel
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
-__version__ = "2.4.0"
+__version__ = "2.5.0"
 __all__ += ["Tokenizer", "Token", "TokenizerError", "train", "Step", "count_words", "balance"]
 __all__ += ["BPE", "WordPiece", "Unigram", "pre_tokenize", "Split", "load", "save", "Measurement"]
 
@@ -1278,7 +1278,8 @@ class Tokenizer:
 
         `corpus` is text, or a mapping of texts to counts, and is normalized and split. The mapping
         may be the result of `count_words` or `balance`. Where a file puts ▁ before every text, as
-        Llama 2's does, both " word" and "word" in it count as "▁word".
+        Llama 2's does, both " word" and "word" in it count as "▁word". So the text itself teaches
+        more if many of its words follow no space, as in Chinese or in source code.
 
         >>> tok = Tokenizer(BPE([("l", "o")])).extend("low", new_pieces=2, special_tokens=["<s>"])
         >>> list(tok.vocab.items())[-4:]
