@@ -1569,7 +1569,7 @@ def test_restrict_undoes_the_first_merge_of_a_rare_piece_recursively(tmp_path):
     assert_same(narrow, tr.load(tmp_path / "narrow.json"), ["abcd abc bc"])
 
 
-HASHES = ["#", "###", "##", "a", "##a", "##b", "ab", "##ab", "###a", "###</w>", "##</w>"]
+HASHES = ["#", "###", "##", "a", "##a", "##b", "ab", "##ab", "###a"]
 
 
 @each(
@@ -1592,10 +1592,10 @@ def test_restrict_undoes_no_merge_whose_piece_only_looks_as_if_it_continued_a_wo
     assert pieces(narrow, text) == pieces(reloaded(narrow, tmp_path), text) == expected.split()
 
 
-def test_restrict_splits_a_whole_word_that_spells_the_prefix(load):
-    tok = load(model=bpe(HASHES, ["# ###</w>"], **PREFIX, **SUFFIX))
-    assert pieces(tok, "##") == ["##</w>"]
-    assert pieces(tok.restrict("a#", 1), "##") == ["#", "###</w>"]
+def test_restrict_invents_no_hash_sign_where_text_spells_the_suffix(load):
+    vocab = "a # ###<> ##<> ##< ##> ##b<>".split()
+    tok = load(model=bpe(vocab, ["# ###<>", "##< ##>"], **PREFIX, end_of_word_suffix="<>"))
+    assert pieces(tok.restrict("ab", 1), "a<>b") == ["a", "##<>", "##b<>"]
 
 
 def test_a_file_loads_that_lists_a_piece_as_rare_which_cannot_be_split(load):

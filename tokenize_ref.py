@@ -1228,8 +1228,9 @@ class Tokenizer:
         This is subword-nmt's vocabulary threshold, for one BPE shared by two languages. A merged
         piece is rare if encoding `corpus` uses it fewer than `min_frequency` times. After merging,
         a rare piece is replaced by the two halves of the first merge that makes it, recursively.
-        With the prefix ##, a piece stays whole if that merge is one like ## + ###, whose result
-        only looks as if it continued a word.
+
+        With the prefix ##, the Markdown heading ### can merge into the piece ###, which also stands
+        for one # inside a word. Such a piece stays whole, since no split is right for both.
 
         >>> tok = Tokenizer(BPE([("l", "o"), ("lo", "w")])).restrict(["lo", "lo", "low"], 2)
         >>> [token.piece for token in tok.tokenize("low")]
@@ -1650,7 +1651,7 @@ class _Affixes(NamedTuple):
 
     def continues(self, piece: str) -> bool:
         """Does a piece look like one that continues a word: the prefix, and then some text?"""
-        return piece.startswith(self.prefix) and self.strip(piece) != ""
+        return piece.startswith(self.prefix) and piece != self.prefix
 
     def can_undo(self, pair: Pair) -> bool:
         """Do the halves of a merge stand for the text of its piece, wherever that piece is?
@@ -1658,8 +1659,6 @@ class _Affixes(NamedTuple):
         In a word that starts with three hash signs, ## and ### make ###. But inside a word that
         piece is one hash sign. Splitting it would give it again, and so never end.
         """
-        if not self.prefix:
-            return True
         left, right = pair
         return self.continues(right) and self.continues(left) == self.continues(self.join(pair))
 
