@@ -1609,6 +1609,7 @@ def test_a_file_loads_that_lists_a_piece_as_rare_which_cannot_be_split(load):
         (lambda: trained("bpe").encode("a\ud800"), r"lone surrogate.*U\+D800 at index 1"),
         (lambda: trained("bpe").tokenize(b"a"), "expected a str, not bytes"),
         (lambda: trained("bpe").encode("a", dropout=1.5), "dropout"),
+        (lambda: trained("bpe").encode("a", dropout=CORPUS), "from 0 to 1, not .{,40}$"),
         (lambda: tr.BPE([]).segment("a", dropout=1.5), "dropout must be a number from 0 to 1,"),
         (lambda: trained("bpe").encode("a", alpha=1), "alpha applies only"),
         (lambda: trained("bpe").encode("a", rng=7), "rng"),
@@ -4076,6 +4077,10 @@ def test_extending_can_give_a_piece_to_a_character_that_was_only_merged(load_mod
         (lambda: trained("bpe").extend(["<a>", "<b>"]), "go together"),
         (lambda: trained("bpe").extend(new_pieces=1), "go together"),
         (lambda: trained("bpe").extend("", new_pieces=1), "empty"),
+        (
+            lambda: trained("bpe").extend({"en": tr.count_words(CORPUS)}, new_pieces=1),
+            "the count of 'en' must be an integer of at least 1, not Counter.{,40}$",
+        ),
         (lambda: trained("bpe").extend(special_tokens=[" the"]), "a piece already"),
         (lambda: trained("wordpiece").extend(special_tokens=["##<>"]), "marker such as ##"),
     ],

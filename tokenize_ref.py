@@ -5107,14 +5107,16 @@ def _require(condition: object, message: str) -> None:
 
 def _integer(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < least:
-        raise TokenizerError(f"{name} must be an integer of at least {least}, not {value!r}")
+        shown = reprlib.repr(value)
+        raise TokenizerError(f"{name} must be an integer of at least {least}, not {shown}")
     return int(value)
 
 
 def _number(name: str, value: Any, least: float, most: float) -> float:
     number = _as_float(value)
     if not least <= number <= most:
-        raise TokenizerError(f"{name} must be a number from {least:,} to {most:,}, not {value!r}")
+        shown = reprlib.repr(value)
+        raise TokenizerError(f"{name} must be a number from {least:,} to {most:,}, not {shown}")
     return number
 
 
