@@ -207,7 +207,7 @@ def unigram_sampling():
 
 def spans():
     def ours(module, name):
-        return each(module.load(path_of(name)).tokenize, docs)
+        return module.load(path_of(name)).tokenize
 
     def theirs(name):
         def tokenize(text):
@@ -215,13 +215,13 @@ def spans():
             return found.ids, found.tokens, found.offsets
 
         peer = hf.Tokenizer.from_file(path_of(name))
-        return each(tokenize, docs)
+        return tokenize
 
     docs = documents(read("text/english.txt"))
     for name in "gpt2", "bert-uncased", "t5":
-        contenders = {who: partial(ours, module, name) for who, module in MODULES.items()}
-        contenders["tokenizers 0.23.3"] = partial(theirs, name)
-        race(f"tokenize english: {name}", contenders)
+        loaders = {who: partial(ours, module, name) for who, module in MODULES.items()}
+        loaders["tokenizers 0.23.3"] = partial(theirs, name)
+        race(f"tokenize english: {name}", on_each(loaders, docs))
 
 
 def decoders(name):
@@ -303,8 +303,8 @@ def gemma():
     first = {who: at_once(lambda f=load: f().encode("A text.")) for who, load in loaders.items()}
     race("load and first encode: gemma .model", first)
     docs = documents(read("text/english.txt"))
-    encoding = {who: lambda f=load: each(f().encode, docs) for who, load in loaders.items()}
-    race("encode english: gemma .model", encoding)
+    encoding = {who: lambda f=load: f().encode for who, load in loaders.items()}
+    race("encode english: gemma .model", on_each(encoding, docs))
 
 
 def training():
