@@ -3949,47 +3949,6 @@ def test_a_file_with_sentencepieces_spaces_that_keeps_digits_alone_goes_on_doing
     assert new_pieces(tok, text, 9) == expected
 
 
-LIKE_LLAMA = component("Sequence", normalizers=[component("Prepend", prepend="▁"), SPACES])
-
-
-@each(
-    "stages",
-    [
-        {"normalizer": LIKE_LLAMA},
-        {
-            "normalizer": component(
-                "Sequence", normalizers=[component("Prepend", prepend=" "), SPACES]
-            )
-        },
-        {"normalizer": SPACES},
-        {"pre_tokenizer": component("Metaspace", replacement="▁", prepend_scheme="first")},
-    ],
-    ids=["Llama 2", "a .model", "Gemma", "Metaspace"],
-)
-def test_extend_learns_from_word_counts_what_it_learns_from_their_text(load, stages):
-    tok = load(model=bpe(["▁", "a", "b", "▁▁"], ["▁ ▁"]), **stages)
-    text = "ab ab ab ba ba"
-    counts = tr.count_words(text)
-    for corpus in text, counts, tr.balance({"one": counts, "two": counts}, 5):
-        assert sorted(new_pieces(tok, corpus, 9)) == ["ab", "ba", "▁ab", "▁ba"]
-
-
-@each(
-    "corpus, expected",
-    [
-        ({" a": 1}, ["▁a"]),
-        ({"a": 1}, ["▁a"]),
-        ({"  a": 1}, ["▁a", "▁▁▁a"]),
-        ({" a a": 1}, ["▁a", "▁▁a"]),
-        (" a", ["▁▁a"]),
-        ([" a"], ["▁▁a"]),
-    ],
-)
-def test_extend_takes_a_space_off_nothing_but_a_counted_word(load, corpus, expected):
-    tok = load(model=bpe(["▁", "a", "▁▁"], ["▁ ▁"]), normalizer=LIKE_LLAMA)
-    assert new_pieces(tok, corpus, 9) == expected
-
-
 def test_extend_learns_the_characters_that_a_file_drops_and_warns_of_none(load):
     spaces = component("Metaspace", replacement="▁", split=False)
     larger = load(model=bpe("▁1b"), pre_tokenizer=spaces).extend("béb", new_pieces=1)
@@ -4088,6 +4047,115 @@ def test_extending_can_give_a_piece_to_a_character_that_was_only_merged(load_mod
 def test_a_bad_call_of_extend_names_its_cause(call, cause):
     with refused(cause):
         call()
+
+
+# Word counts in place of a text -------------------------------------------------------------------
+
+
+def normalizers(*components):
+    return component("Sequence", normalizers=components)
+
+
+def with_metaspace(*rules, scheme="always"):
+    last = component("Metaspace", replacement="▁", prepend_scheme=scheme)
+    return {"pre_tokenizer": component("Sequence", pretokenizers=[*rules, last])}
+
+
+LIKE_LLAMA = normalizers(component("Prepend", prepend="▁"), SPACES)
+ALWAYS_SPACED = {  # files that put ▁ before every text
+    "Llama 2": {"normalizer": LIKE_LLAMA},
+    "Metaspace first": with_metaspace(scheme="first"),
+    "Metaspace always": with_metaspace(),
+    "T5": with_metaspace(component("WhitespaceSplit")),
+}
+WITH_COMMA = bpe("▁ a b , ▁a ▁ab ▁▁".split(), ["▁ a", "▁a b", "▁ ▁"])
+
+
+def assert_counts_stand_for_their_text(tok):
+    """Counts cannot show which word started the text, so the first "ab" gets no ▁."""
+    text = "ab ab,ba,ba,ba ab"
+    counts = tr.count_words(text)
+    assert counts == {"ab": 1, " ab": 2, ",": 3, "ba": 3}
+    for corpus in counts, tr.balance({"only": counts}, 5):
+        assert tok.measure(corpus).tokens == 13  # a b, ▁ab twice, and three times , b a
+        assert new_pieces(tok, corpus, 2) == ["ba", "ab"]
+        assert pieces(tok.restrict(corpus, 2), "ab ab")[-1] == "▁ab"
+        assert pieces(tok.restrict(corpus, 3), "ab ab")[-3:] == ["▁", "a", "b"]
+
+
+@each("stages", ALWAYS_SPACED.values(), ids=ALWAYS_SPACED)
+def test_measure_extend_and_restrict_read_a_counted_word_as_inside_a_text(load, stages):
+    assert_counts_stand_for_their_text(load(model=WITH_COMMA, **stages))
+
+
+@each("prefixed, squeezed", list(product([0, 1], repeat=2)))
+def test_a_counted_word_keeps_its_one_space_whatever_a_model_does_with_spaces(
+    load_model, prefixed, squeezed
+):
+    listed = [("<unk>", 2), *((piece, 1) for piece in "▁a ▁ab ▁ a b ,".split())]
+    scores = [message((1, p), (2, -float(id)), (3, kind)) for id, (p, kind) in enumerate(listed)]
+    settings = (2, message(*IS_BPE)), (3, message((3, prefixed), (4, squeezed)))
+    assert_counts_stand_for_their_text(load_model(message(*((1, s) for s in scores), *settings)))
+
+
+def test_a_counted_word_gets_no_prefix_space_at_byte_level(load):
+    model = bpe("Ġ a b , Ġa Ġab".split(), ["Ġ a", "Ġa b"])
+    tok = load(model=model, pre_tokenizer=component("ByteLevel", add_prefix_space=True))
+    assert tok.measure({" ab": 1, ",": 10}).tokens == 11
+
+
+def test_a_counted_word_gets_the_space_that_a_file_puts_before_every_word(load):
+    tok = load(model=WITH_COMMA, **with_metaspace(component("Whitespace")))
+    assert tok.measure({" ab": 1, ",": 1}).tokens == len(tok.encode(" ab,")) == 3  # ▁ab ▁ ,
+
+
+@each(
+    "corpus, tokens",
+    [
+        ({" a": 1}, 1),  # words: ▁a
+        ({" a": 1, "b": 10}, 11),  # ▁a, b
+        ({"\n": 1, "b": 10}, 11),  # a line end is enough
+        ({"\n  ": 1, "b": 10}, 12),  # and an indent is no other text
+        ({" ": 1, "": 10}, 1),
+        ({"b": 10}, 20),  # texts: ▁ b
+        ({"b": 10, "": 1}, 20),
+        ({" a": 1, "b b": 10}, 42),  # ▁▁ a
+        ({" a": 1, "b\n b": 10}, 52),
+        (" a", 2),
+        ([" a", "b"], 4),
+    ],
+)
+def test_a_mapping_is_judged_as_a_whole_and_anything_else_is_texts(load, corpus, tokens):
+    tok = load(model=bpe([*"▁ab\n", "▁▁", "▁a"], ["▁ ▁", "▁ a"]), normalizer=LIKE_LLAMA)
+    assert tok.measure(corpus).tokens == tokens
+
+
+@each("split", ["words", "gpt2", "gpt4", tr.Split(" +", "merged_with_next")])
+def test_counts_by_each_rule_that_keeps_spaces_are_read_as_words(load, split):
+    tok = load(normalizer=normalizers(component("NFD"), *LIKE_LLAMA["normalizers"]))  # only bytes
+    for text in random_texts(100):
+        text = f"a {text} b"
+        assert tok.measure(tr.count_words(text, split=split)).tokens == len(tok.encode(text)) - 3
+
+
+@each("algorithm", ALGORITHMS)
+def test_counts_by_a_tokenizers_own_rule_cost_exactly_what_their_text_does(algorithm):
+    rule = tr.Split(" ?[^ ]{1,3}")  # one more letter in front would move each cut
+    tok = trained(algorithm, split=rule)
+    assert tok.measure(tr.count_words(CORPUS, split=rule)).tokens == tok.measure(CORPUS).tokens
+
+
+def test_a_counted_word_keeps_its_own_q_and_an_accent_at_its_start(load):
+    model = bpe("▁q\u0301")
+    tok = load(model=model, normalizer=normalizers(component("NFC"), *LIKE_LLAMA["normalizers"]))
+    assert tok.measure({" q": 1, "qq": 10, "\u0301": 100}).tokens == 122
+
+
+def test_the_split_that_cuts_the_least_keeps_indents_and_the_number_of_words(load):
+    tok = load(model=bpe([*"▁a,\n", "▁▁", "▁▁▁▁"], ["▁ ▁", "▁▁ ▁▁"]), normalizer=SPACES)
+    text = "a, a\n    a,a"
+    counts = tr.count_words(text, split=tr.Split(" +", "merged_with_next"))
+    assert tok.measure(counts) == tok.measure(text) == (9, 3, 12, 0, 0, 3)
 
 
 # Part III. The command line =======================================================================

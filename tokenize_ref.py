@@ -1203,7 +1203,7 @@ class Tokenizer:
 
     def measure(self, corpus: _Texts) -> Measurement:
         """Count what `corpus` costs, without the template. A string is text, and never a file's
-        name. A mapping is texts with their counts."""
+        name. A mapping is texts or words with their counts: see `count_words`."""
         vocabulary = self._pipeline.vocabulary
         usage, words, size = self._usage(corpus)
         tokens = usage.total()
@@ -1215,12 +1215,19 @@ class Tokenizer:
         """Count each id in `corpus`, its whitespace-separated words, and its bytes."""
         usage: Counter[int] = Counter()
         words = size = 0
+        reader, lead = self._reader(corpus)
         for text, count in _counted_texts(corpus):
-            ids = self.encode(text, add_special_tokens=False)
+            ids = reader.encode(lead + text, add_special_tokens=False)
             usage.update(ids if count == 1 else {id: n * count for id, n in Counter(ids).items()})
             words += count * len(text.split())
             size += count * len(text.encode())
         return usage, words, size
+
+    def _reader(self, corpus: _Texts) -> tuple["Tokenizer", str]:
+        """Return the tokenizer that is to read `corpus`, and what to put before each string."""
+        if _has_spaced_words(corpus):
+            return self._of(_DropLead.added_to(self._pipeline)), _DropLead.LEAD
+        return self, ""
 
     def restrict(self, corpus: _Texts, min_frequency: int) -> "Tokenizer":
         """Return a BPE tokenizer with the same ids that avoids the pieces rare in `corpus`.
@@ -1228,6 +1235,7 @@ class Tokenizer:
         This is subword-nmt's vocabulary threshold, for one BPE shared by two languages. A merged
         piece is rare if encoding `corpus` uses it fewer than `min_frequency` times. After merging,
         a rare piece is replaced by the two halves of the first merge that makes it, recursively.
+        `corpus` is read as in `measure`.
 
         With the prefix ##, the Markdown heading ### can merge into the piece ###, which also stands
         for one # inside a word. Such a piece stays whole, since no split is right for both.
@@ -1277,10 +1285,8 @@ class Tokenizer:
         Every new merge makes a new piece. So an old piece that no merge reaches stays out of reach,
         and ▁his can go on being spelled ▁ + his.
 
-        `corpus` is text, or a mapping of texts to counts, and is normalized and split. The mapping
-        may be the result of `count_words` or `balance`. Where a file puts ▁ before every text, as
-        Llama 2's does, both " word" and "word" in it count as "▁word". So the text itself teaches
-        more if many of its words follow no space, as in Chinese or in source code.
+        `corpus` is normalized and split. It is text, or a mapping of texts or words to their
+        counts: see `count_words`.
 
         >>> tok = Tokenizer(BPE([("l", "o")])).extend("low", new_pieces=2, special_tokens=["<s>"])
         >>> list(tok.vocab.items())[-4:]
@@ -1293,7 +1299,8 @@ class Tokenizer:
         tok = self._of(_with_specials(self._pipeline, specials)) if specials else self
         if corpus is None:
             return tok
-        words = _model_words(tok._pipeline, corpus)
+        reader, lead = tok._reader(corpus)
+        words = _model_words(reader._pipeline, corpus, lead)
         pieces, merges = _learn_more(tok._pipeline, words, new_pieces)
         larger = self._of(_with_pieces(tok._pipeline, pieces, merges))
         rules = ". Digits and one-byte characters may be left out too: see help(Tokenizer.extend)"
@@ -1428,6 +1435,22 @@ def count_words(
 
     >>> count_words(["to be or", "not to be"], split="whitespace")
     Counter({'to': 2, 'be': 2, 'or': 1, 'not': 1})
+
+    A tokenizer's `measure`, `restrict` and `extend` take counts too, from here or from `balance`.
+    They judge a mapping as a whole. Its keys are words that carry their own spaces if some key
+    starts with a space or is only whitespace, and no key has a space after anything but whitespace.
+    Each key is then read as if it stood inside a text. So Llama 2, which puts ▁ before every text,
+    reads " cat" as "▁cat", and "cat" as "cat". The keys of any other mapping, such as English
+    lines or words without their spaces, are whole texts.
+
+    Counts give only about what their text gives, because they do not show what stood side by side:
+    - The first word of a text gets no ▁. Nor does that of a line, where a file such as T5's reads
+      a line end as a space.
+    - No token crosses a cut between two keys. Gemma's Tibetan and Python's indents need such
+      pieces, and T5 makes one token of a whole run of unknown characters.
+    - `measure` takes the keys "cat" and "," for two words, which lowers its fertility.
+    For these three calls, count whole texts with split=Split(" +", "merged_with_next"), which cuts
+    the least: only before each run of spaces.
     """
     specials = _special_tokens(special_tokens)
     normalizers = _build_normalizers(_normalizers(normalize))
@@ -3122,6 +3145,29 @@ def _run_stage(stage: _Stage, chunks: Iterable[_Chunk], allowed: _Ids) -> Iterat
             yield chunk
         else:
             yield chunk.rewritten(stage)
+
+
+class _DropLead(_Rewrite):
+    """The stage that lets a counted word be read as if it stood inside a text.
+
+    A file can treat the start of a text specially: it puts ▁ there, or strips spaces. So a letter,
+    the *lead*, goes before the word and takes that treatment. This stage then drops it again, with
+    all that was put before it. In Llama 2, " cat" goes by way of "q cat" and "▁q▁cat" to "▁cat".
+    """
+
+    LEAD = "q"  # no normal form joins this letter to an accent that follows it
+    only_at_start = True
+
+    def edits(self, text: str) -> Iterable[_Edit]:
+        return [(0, text.find(self.LEAD) + 1, "")]
+
+    @classmethod
+    def added_to(cls, pipeline: _Pipeline) -> _Pipeline:
+        """It follows the normalizers and any `_Prepend`. The other rules never see the lead."""
+        rules = pipeline.pre_tokenizers
+        ends = [i + 1 for i, rule in enumerate(rules) if isinstance(rule, _Prepend)]
+        place = max(ends, default=0)
+        return replace(pipeline, pre_tokenizers=[*rules[:place], cls(), *rules[place:]])
 
 
 def _trimmed(placed: Iterable[_Placed], text: str, added: Container[int]) -> Iterator[_Placed]:
@@ -5000,22 +5046,14 @@ def _stages_that_keep_all(pipeline: _Pipeline) -> list[_Stage]:
     return [stage for stage in pipeline.stages if not isinstance(stage, _LeaveOut)]
 
 
-def _model_words(pipeline: _Pipeline, corpus: _Texts) -> Counter[str]:
-    """Count the words that a tokenizer's model would see, if it lacked no character.
-
-    A word from `count_words` brings its own space. If the file puts one before every text, that
-    would make two, so the word's own is taken off. An indented line keeps all of its spaces.
-    """
-    adds_space = any(_Prepend(space) in pipeline.normalizers for space in " ▁")
-    may_double_space = adds_space and isinstance(corpus, Mapping)
+def _model_words(pipeline: _Pipeline, corpus: _Texts, lead: str) -> Counter[str]:
+    """Count the words that a tokenizer's model would see, if it lacked no character."""
     stages = _stages_that_keep_all(pipeline)
     vocabulary = pipeline.vocabulary
     ids_to_cut_out = vocabulary.special_ids.difference(vocabulary.ordinary.values())
     words: Counter[str] = Counter()
     for text, count in _counted_texts(corpus):
-        if may_double_space and re.fullmatch(" [^ ]+", text):
-            text = text.removeprefix(" ")
-        for chunk in _run(stages, _as_chunk(text), ids_to_cut_out):
+        for chunk in _run(stages, _as_chunk(lead + text), ids_to_cut_out):
             if chunk.id is None:
                 words[chunk.text] += count
     _require(words, "the corpus is empty: it has no words")
@@ -5193,6 +5231,15 @@ def _counted_texts(corpus: _Texts) -> Iterator[tuple[str, int]]:
     else:
         for text in [corpus] if isinstance(corpus, str | bytes) else corpus:
             yield _checked_text(text), 1
+
+
+def _has_spaced_words(corpus: _Texts) -> bool:
+    """Is this a mapping of words that carry their own spaces? `count_words` states the rule."""
+    if not isinstance(corpus, Mapping):
+        return False
+    keys = list(map(_checked_text, corpus))
+    has_spaces = any(key.startswith(" ") or key.isspace() for key in keys)
+    return has_spaces and not any(" " in key.lstrip() for key in keys)
 
 
 def _checked_pieces(pieces: Iterable[str]) -> tuple[str, ...]:
