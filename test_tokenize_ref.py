@@ -1598,6 +1598,60 @@ def test_restrict_invents_no_hash_sign_where_text_spells_the_suffix(load):
     assert pieces(tok.restrict("ab", 1), "a<>b") == ["a", "##<>", "##b<>"]
 
 
+SPELLED_SUFFIX = "< /, </ w, </w >, x </w>"
+
+
+@each("merges", [SPELLED_SUFFIX, "x <, x< /, x</ w, x</w >", "w >, / w>, x <, x< /w>"])
+def test_restrict_keeps_a_words_end_whole_if_a_merge_spells_it(merges):
+    model = tr.BPE(pairs(f"{merges}, b o"), alphabet=["a</w>"], end_of_word="</w>")
+    narrow = tr.Tokenizer(model, split="whitespace").restrict("a", 1)
+    assert pieces(narrow, "box a") == ["b", "o", "x</w>", "a</w>"]
+    assert narrow.decode(narrow.encode("box a")) == "box a"
+    assert pieces(narrow, "</w>a") == ["<", "/", "w", ">", "a</w>"]  # these halves are right
+
+
+def test_restrict_lets_no_left_half_end_a_word():
+    model = tr.BPE(pairs(f"{SPELLED_SUFFIX}, x</w> a</w>"), end_of_word="</w>")
+    narrow = tr.Tokenizer(model, split="whitespace").restrict("a", 1)
+    assert narrow.decode(narrow.encode("x</w>a")) == "x</w>a"
+
+
+def test_restrict_sees_a_spelled_suffix_behind_the_prefix(load):
+    tok = load(model=bpe("a x ##<> x<>".split(), ["x ##<>"], **PREFIX, end_of_word_suffix="<>"))
+    assert pieces(tok.restrict("x", 2), "x") == ["x<>"]
+
+
+def test_restrict_changes_no_text_whatever_the_merges_make_of_the_suffix():
+    for rng in map(Random, range(150)):
+        suffix = rng.choice(["_", "<>", "__"])
+        parts = ["a", "b", suffix]
+        corpus = ["".join(rng.choices(parts, k=rng.randint(1, 4))) for _ in range(12)]
+        alphabet = [char + end for char in "".join(parts) for end in ("", suffix)]
+        model = tr.BPE([], alphabet=alphabet, end_of_word=suffix)
+        for word in corpus * 2:  # any pair may merge, as in other libraries' trainers
+            if found := list(pairwise(model.segment(word))):
+                merges = [*model.merges, rng.choice(found)]
+                model = tr.BPE(merges, alphabet=alphabet, end_of_word=suffix)
+        tok = tr.Tokenizer(model, **PLAIN)
+        narrow = tok.restrict(corpus[:3], 2)
+        for text in corpus:
+            assert narrow.decode(narrow.encode(text)) in (text, tok.decode(tok.encode(text)))
+
+
+def test_a_file_that_lists_a_words_end_as_rare_keeps_it_whole(load):
+    vocab = "b o x < / w > </ </w </w> x</w>".split()
+    rare = {"rare": ["</", "</w", "</w>", "x</w>"]}
+    tok = load(model=bpe(vocab, pairs(SPELLED_SUFFIX), **SUFFIX, tokenize_ref=rare))
+    assert pieces(tok, "box") == ["b", "o", "x</w>"]
+
+
+def test_save_lists_as_rare_only_the_pieces_that_are_split(load, tmp_path):
+    narrow = load(model=bpe(HASHES, ["# ###", "## ###"], **PREFIX)).restrict("#", 1)
+    reloaded(narrow, tmp_path)
+    file = json.loads((tmp_path / "saved.json").read_bytes())
+    assert file["model"]["tokenize_ref"] == {"rare": ["##"]}
+
+
 def test_a_file_loads_that_lists_a_piece_as_rare_which_cannot_be_split(load):
     model = bpe(HASHES, ["# ###", "## ###"], **PREFIX, tokenize_ref={"rare": ["##", "###"]})
     assert load(model=model).encode("###") == [1] and load(model=model).encode("##") == [0, 1]
@@ -3668,6 +3722,11 @@ def test_save_keeps_a_files_truncation_and_padding_and_encode_ignores_them(
         file = json.loads((tmp_path / "saved.json").read_bytes())
         assert file["truncation"] == truncation and file["padding"] == padding
         assert again.encode("a") == [0] and again.encode("aaa") == [0, 0, 0]
+
+
+def test_a_null_version_is_saved_as_1_0(load, tmp_path):
+    reloaded(load(version=None), tmp_path)
+    assert json.loads((tmp_path / "saved.json").read_bytes())["version"] == "1.0"
 
 
 def test_ties_between_hand_made_scores_survive_saving(tmp_path):

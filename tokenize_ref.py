@@ -1238,7 +1238,9 @@ class Tokenizer:
         `corpus` is read as in `measure`.
 
         With the prefix ##, the Markdown heading ### can merge into the piece ###, which also stands
-        for one # inside a word. Such a piece stays whole, since no split is right for both.
+        for one # inside a word. With the suffix </w>, the text "x</w>" can merge into the piece
+        that also ends "box". Such a piece stays whole, since no split is right for both. So does a
+        piece whose left half would seem to end a word.
 
         >>> tok = Tokenizer(BPE([("l", "o"), ("lo", "w")])).restrict(["lo", "lo", "low"], 2)
         >>> [token.piece for token in tok.tokenize("low")]
@@ -1627,8 +1629,7 @@ def _may_learn(affixes: "_Affixes", names: Container[str], pair: Pair) -> bool:
     """Add to `may_merge`: no piece is too long, and no piece's own text holds `end_of_word`."""
     left, right = pair
     piece = affixes.join(pair)
-    ends_word = len(right) > len(affixes.suffix) and right.endswith(affixes.suffix)
-    text = piece.removesuffix(affixes.suffix) if ends_word else piece
+    text = piece.removesuffix(affixes.suffix) if affixes.ends(right) else piece
     if affixes.suffix and affixes.suffix in text:
         return False
     return len(piece) <= 1000 and may_merge(left, right, affixes.prefix, names)
@@ -1676,14 +1677,25 @@ class _Affixes(NamedTuple):
         """Does a piece look like one that continues a word: the prefix, and then some text?"""
         return piece.startswith(self.prefix) and piece != self.prefix
 
+    def ends(self, piece: str) -> bool:
+        """Does a piece look like one that ends a word: some text, and then the suffix?"""
+        return bool(self.suffix) and piece.endswith(self.suffix) and piece != self.suffix
+
     def can_undo(self, pair: Pair) -> bool:
         """Do the halves of a merge stand for the text of its piece, wherever that piece is?
 
         In a word that starts with three hash signs, ## and ### make ###. But inside a word that
         piece is one hash sign. Splitting it would give it again, and so never end.
+
+        In text that spells the suffix, x and </w> make x</w>. But that piece also ends the word
+        "box", where its halves would add four characters. And a left half such as x</w> would end
+        a word that goes on.
         """
         left, right = pair
-        return self.continues(right) and self.continues(left) == self.continues(self.join(pair))
+        piece = self.join(pair)
+        starts_alike = self.continues(right) and self.continues(left) == self.continues(piece)
+        ends_alike = self.ends(right.removeprefix(self.prefix)) == self.ends(piece)
+        return starts_alike and ends_alike and not self.ends(left)
 
     def character(self, piece: str) -> str:
         """Return the one character that a piece stands for, as b, ##b and b</w> do, or else ""."""
