@@ -1549,6 +1549,23 @@ def test_an_error_that_the_callers_iterator_raises_is_its_own(error):
         list(trained("bpe").decode_stream(ids()))
 
 
+@each("scores", [{"a": 0, "b": 1}, Counter("banana"), {"a": 3.0}, {"a": 0.75, "b": 0.25}])
+def test_unigram_refuses_ids_counts_and_probabilities(scores):
+    with refused("could be ids, counts or probabilities, since none is below 0"):
+        tr.Unigram(scores)
+
+
+@each("scores", [{"a": 0}, {"a": -1, "b": -2}, {"a": -1, "<sep>": 0.4}, {"<unk>": -1, "a": 1}])
+def test_unigram_takes_scores_of_which_one_is_below_0_or_none_is_above(scores):
+    assert pieces(tr.Tokenizer(tr.Unigram(scores)), "a") == ["a"]
+
+
+def test_a_file_whose_scores_look_like_counts_loads_and_its_model_can_be_used(load, tmp_path):
+    tok = load(model=component("Unigram", vocab=[["<unk>", 0], ["a", 1], ["aa", 3]], unk_id=0))
+    for form in *in_every_form(tok, tmp_path), tr.Tokenizer(tok.model):
+        assert pieces(form, "aa") == ["aa"]
+
+
 def test_measure_counts_what_a_text_costs():
     model = tr.BPE([("a", "b")], alphabet=" ")
     assert "Measurement" in tr.__all__

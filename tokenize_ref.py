@@ -1979,6 +1979,9 @@ class Unigram:
 
     >>> Unigram({"a": -1.0, "aa": -1.5}).segment("aaaxy")
     ['a', 'aa', 'xy']
+
+    So that ids, counts or plain probabilities are not taken for scores, it refuses numbers of which
+    some are above 0 and none is below.
     """
 
     def __init__(
@@ -1987,10 +1990,13 @@ class Unigram:
         *,
         _unknown_score: float | None = None,
         _read: Callable[[float], float] = float,  # what a score is taken for when it is added up
+        _any_sign: bool = False,  # true for the scores of a file or of another model
     ) -> None:
         _require(isinstance(scores, Mapping), "scores must map pieces to log-probabilities")
         self._pieces = _checked_pieces(scores)
         self._scores = dict(zip(self._pieces, _checked_scores(scores.values()), strict=True))
+        if not _any_sign:
+            _check_logarithms(self._scores.values())
         self._affixes = _Affixes()
         if _unknown_score is None:
             _unknown_score = unknown_score(self._scores)
@@ -2054,7 +2060,8 @@ class Unigram:
                 yield start, start + length, score
 
     def _without(self, banned: set[str]) -> "Unigram":
-        return Unigram({piece: self._scores[piece] for piece in self.pieces if piece not in banned})
+        scores = {piece: self._scores[piece] for piece in self.pieces if piece not in banned}
+        return Unigram(scores, _any_sign=True)
 
 
 _Model = BPE | WordPiece | Unigram
@@ -4327,7 +4334,7 @@ def _build_model(options: _Json, ordinary: Mapping[str, int], decoders: list[_Js
         for piece in scores.keys() - ordinary.keys():
             del scores[piece]
         read = float if options["exact_scores"] else _rounded_twice
-        return Unigram(scores, _unknown_score=_rounded_twice(lowest) - 10, _read=read)
+        return Unigram(scores, _unknown_score=_rounded_twice(lowest) - 10, _read=read, _any_sign=True)
     extras = _Extras(
         prefix=options["continuing_subword_prefix"],
         whole_words=ordinary if options["ignore_merges"] else (),
@@ -5278,6 +5285,13 @@ def _checked_scores(scores: Iterable[Any], limit: float = 1e100) -> list[float]:
     floats = [score if type(score) is float else _as_float(score) for score in scores]
     _require(all(abs(score) < limit for score in floats), "a score must be finite, and below 1e100")
     return floats
+
+
+def _check_logarithms(scores: Collection[float]) -> None:
+    """One score above 0 shows nothing, since a .model gives such scores to user-defined pieces."""
+    if max(scores, default=0) > 0 and min(scores) >= 0:
+        cause = "the scores could be ids, counts or probabilities, since none is below 0"
+        raise TokenizerError(f"{cause}: pass log-probabilities, such as math.log(count / total)")
 
 
 def _checked_ids(placed: Iterable[_Placed], text: str, cause: str) -> Iterator[_Placed]:
