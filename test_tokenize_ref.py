@@ -1360,11 +1360,19 @@ def test_allow_special_takes_the_mapping_of_special_tokens_or_a_part_of_it():
     assert pieces(plain, "<s>", allow_special=plain.special_tokens) == ["<", "s", ">"]
 
 
-@each("mapping", [{"<s>": False}, {"<t>": True}, {"<t>": 0}, {"<s>": None}, {"<u>": 0}])
+@each("mapping", [{"<s>": False}, {"<t>": True}, {"<t>": 0}, {"<s>": None}])
 def test_allow_special_refuses_a_mapping_to_anything_but_the_tokens_ids(mapping):
     tok = tr.Tokenizer(tr.BPE([]), special_tokens=["<s>", "<t>"])
     with refused("must map special tokens to their ids"):
         tok.encode("<s><t>", allow_special=mapping)
+
+
+@each("name", ["<S>", "<|reserved_special_token_2500|>"])
+def test_allow_special_names_a_mistyped_token_in_a_mapping_as_in_a_list(name):
+    tok = tr.Tokenizer(tr.BPE([]), special_tokens=["<s>"])
+    for allowed in [name], {name: 0}, {"<s>": 0, name: 1}:
+        with refused(re.escape(f"allow_special names '{name}', which is no special token")):
+            tok.encode("a", allow_special=allowed)
 
 
 def test_special_tokens_is_a_read_only_mapping_in_the_order_of_the_ids():
@@ -1699,7 +1707,7 @@ def test_a_file_loads_that_lists_a_piece_as_rare_which_cannot_be_split(load):
         (lambda: trained("bpe").encode("a", add_special_tokens=None), "True or False, not None"),
         (lambda: trained("bpe").encode("a", allow_special="none"), "allow_special must be"),
         (lambda: trained("bpe").encode("a", allow_special=["a"]), "'a', which is no special"),
-        (lambda: trained("bpe").encode("a", allow_special={"<s>": False}), "would be lost"),
+        (lambda: trained("bpe").encode("a", allow_special={"<s>": False}), "names '<s>'"),
         (lambda: tr.Split("a", invert="false"), "invert must be True or False"),
         (lambda: tr.WordPiece({"the": 50, "a": 20, "b": 30}), "pieces could be counts"),
         (lambda: tr.WordPiece({"a": "first"}), "pieces takes a list, or .* not 'first'"),
@@ -1717,6 +1725,28 @@ def test_a_file_loads_that_lists_a_piece_as_rare_which_cannot_be_split(load):
 def test_a_bad_call_names_its_cause(call, cause):
     with refused(cause):
         call()
+
+
+@each(
+    "call, cause",
+    [
+        (lambda: trained("bpe").encode("a", rng=CORPUS), "rng must be"),
+        (lambda: trained("bpe").encode("a", allow_special=[CORPUS]), "no special token"),
+        (lambda: trained("bpe").encode("a", allow_special={CORPUS: 0}), "no special token"),
+        (lambda: trained("wordpiece").extend(special_tokens="##" + CORPUS), "has a marker"),
+        (lambda: tr.Tokenizer(tr.BPE([]), template=CORPUS), "must hold"),
+        (lambda: tr.Tokenizer(tr.BPE([]), template="$A " + "x" * 999), "no special token"),
+        (lambda: tr.Tokenizer(tr.BPE([]), special_tokens=CORPUS + "<0x41>"), "is reserved"),
+        (lambda: tr.balance({CORPUS: 1}, 5), "needs word counts"),
+        (lambda: tr.balance({CORPUS: {}}, 5), "has no words"),
+        (lambda: tr.load(CORPUS), "^'The Ferry"),
+        (lambda: tr.save(trained("bpe"), CORPUS), "^'The Ferry"),
+    ],
+)
+def test_no_message_quotes_a_long_value_whole(call, cause):
+    with refused(cause) as raised:
+        call()
+    assert len(str(raised.value)) < 120
 
 
 # Training -----------------------------------------------------------------------------------------
@@ -2895,6 +2925,12 @@ def test_a_models_other_files_are_refused_with_the_way_to_one_that_loads(tmp_pat
         tr.load(tmp_path)
 
 
+@each("slot", ["normalizer", "pre_tokenizer", "post_processor", "decoder", "model"])
+def test_no_message_quotes_a_long_value_of_a_file_whole(load, slot):
+    with refused("unsupported [a-z-]+ 'The Ferry.{,40}$"):
+        load(**{slot: component(CORPUS)})
+
+
 # Files that have no unknown token -----------------------------------------------------------------
 
 
@@ -4051,6 +4087,7 @@ def test_extending_a_byte_level_file_gives_ids_to_the_bytes_that_it_lacks(load):
 def test_a_token_that_is_added_but_not_special_may_be_allowed_or_made_special(load):
     tok = load(added_tokens=[added("<s>", special=True), added("</s>", rstrip=True)])
     assert tok.encode("<s></s> ", allow_special={"<s>", "</s>"}) == [256, 257]
+    assert tok.encode("<s></s> ", allow_special={"<s>": 256, "</s>": 257}) == [256, 257]
     special = tok.extend(special_tokens=["</s>"])
     assert special.encode("</s> ") == list(b"</s> ")
     assert special.encode("</s> ", allow_special=True) == [257]

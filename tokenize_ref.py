@@ -1139,18 +1139,19 @@ class Tokenizer:
         if isinstance(allow_special, bool) or not isinstance(allow_special, Iterable):
             _flags(allow_special=allow_special)
             return special_ids if allow_special else ()
+        ids = list(map(self._added_id, allow_special))
         if isinstance(allow_special, Mapping):
-            ids = allow_special.values()
-            are_ids = set(map(type, ids)) <= {int}  # False and True would pass for the ids 0 and 1
+            values = list(allow_special.values())
+            are_ints = set(map(type, values)) <= {int}  # False and True would pass for 0 and 1
             meaning = "special tokens to their ids: any other values would be lost"
-            is_ours = are_ids and allow_special.items() <= self.special_tokens.items()
-            _require(is_ours, f"a mapping for allow_special must map {meaning}")
-            return set(ids)
-        names = _listed("allow_special", allow_special, ordered=False)
-        for name in names:
-            is_added = self.vocab.get(_checked_text(name)) in self._pipeline.added_ids
-            _require(is_added, f"allow_special names {name!r}, which is no special token")
-        return {self.vocab[name] for name in names}
+            _require(are_ints and values == ids, f"a mapping for allow_special must map {meaning}")
+        return set(ids)
+
+    def _added_id(self, name: str) -> int:
+        id = self._pipeline.vocabulary.ids.get(_checked_text(name))
+        if id is None or id not in self._pipeline.added_ids:
+            raise TokenizerError(f"allow_special names {_quoted(name)}, which is no special token")
+        return id
 
     def _encoder(self, dropout: float, alpha: float | None, rng: Random | None) -> "_Encoder":
         model = self.model
@@ -1487,9 +1488,10 @@ def balance(
     _require(counts_by_language, "there are no languages to balance")
     languages = []
     for name, counts in counts_by_language.items():
-        _require(isinstance(counts, Mapping), f"{name!r} needs word counts, as from count_words")
+        shown = _quoted(name)
+        _require(isinstance(counts, Mapping), f"{shown} needs word counts, as from count_words")
         languages.append(count_words(counts))
-        _require(languages[-1], f"{name!r} has no words")
+        _require(languages[-1], f"{shown} has no words")
     totals = [counts.total() for counts in languages]
     exponent = 1 / temperature - 1
     lightest = min(totals) if exponent > 0 else max(totals)
@@ -2534,7 +2536,7 @@ def _from_json(data: bytes) -> _Json:
     _require(isinstance(file.get("model"), dict), f"it is in another format. {_WHAT_LOADS}")
     version = file.get("version")
     known = version in (None, "1.0", "2.0")
-    _require(known, f"its version is {reprlib.repr(version)}, and only 1.0 and 2.0 are supported")
+    _require(known, f"its version is {_quoted(version)}, and only 1.0 and 2.0 are supported")
     return _from_version_2(file) if version == "2.0" else file
 
 
@@ -2548,6 +2550,8 @@ def _check_stages(file: _Json) -> None:
 @contextmanager
 def _about(name: object) -> Iterator[None]:
     """Put a file's name in front of whatever goes wrong with it."""
+    if len(str(name)) > 500:  # it is likely a file's content, given in place of its name
+        name = _quoted(str(name))
     try:
         yield
     except BrokenPipeError:
@@ -3418,7 +3422,7 @@ class _Options:
         """Make sure that decoding can tell what each "##" and `end_of_word` means."""
         prefix, suffix = model._affixes
         usual = "##" if isinstance(model, WordPiece) else ""
-        _require(prefix == usual, f"the prefix {prefix!r} works only in its own file")
+        _require(prefix == usual, f"the prefix {_quoted(prefix)} works only in its own file")
         if suffix:
             _require(self.drops_whitespace, "end_of_word needs a split rule that drops whitespace")
         names = {*self.specials, *_special_tokens([self.unknown])}
@@ -3453,11 +3457,11 @@ class _Options:
 
     def describe_template(self, vocab: Mapping[str, int]) -> list[_Json]:
         names = ["$A"] if self.template is None else str(self.template).split()
-        once = f"the template {self.template!r} must hold $A once, for the text"
+        once = f"the template {_quoted(self.template)} must hold $A once, for the text"
         _require(names.count("$A") == 1, once)
         for name in names:
             is_known = name == "$A" or name in self.specials
-            _require(is_known, f"the template's {name!r} is no special token")
+            _require(is_known, f"the template's {_quoted(name)} is no special token")
 
         def item(name: str, text: str, type_id: int) -> _Json:
             if name == "$A":
@@ -3514,7 +3518,8 @@ class _Options:
 
 def _check_no_affixes(affixes: _Affixes, names: Iterable[str]) -> None:
     for name in names:
-        _require(name == affixes.strip(name), f"the special token {name!r} has a marker such as ##")
+        if name != affixes.strip(name):
+            raise TokenizerError(f"the special token {_quoted(name)} has a marker such as ##")
 
 
 def _with_our_keys(model: _Json, **keys: Any) -> _Json:
@@ -3638,13 +3643,13 @@ def _check_fancy(pattern: str) -> None:
     found = re.search(unlike, unescaped)
     found = found or re.search(outside_classes, re.sub(r"\[[^]]*]", "_", unescaped))
     if found:
-        raise TokenizerError(f"{found[0]!r} is not supported in the syntax fancy_regex")
+        raise TokenizerError(f"{_quoted(found[0])} is not supported in the syntax fancy_regex")
 
 
 def _from_template_2(component: _Json, names: Mapping[int, str]) -> _Json:
     """It lists ids where 1.0 has names. One that is no added token is named by its number."""
     kind = component["type"]
-    _require(kind == "TemplateProcessing", f"unsupported post-processor {kind!r}")
+    _require(kind == "TemplateProcessing", f"unsupported post-processor {_quoted(kind)}")
     template = _keys(component, single=list, pair=list)
     items: dict[str, list[Any]] = {"single": [], "pair": []}
     ids = {}
@@ -3673,12 +3678,13 @@ def _add_piece_normalizer(component: Any, normalizers: list[_Json], rules: list[
             spaces = component.get("whitespace_match")
             if spaces != "only_space":
                 usual = spaces == "any_unicode" and split and scheme == "always"
-                _require(usual, f"whitespace_match {spaces!r} is supported only as T5 has it")
+                shown = _quoted(spaces)
+                _require(usual, f"whitespace_match {shown} is supported only as T5 has it")
                 rules.insert(0, {"type": "WhitespaceSplit"})
             if scheme == "first":
                 _check_start_stays(normalizers)
         case _:
-            _require(component is None, f"unsupported piece_normalizer {reprlib.repr(component)}")
+            _require(component is None, f"unsupported piece_normalizer {_quoted(component)}")
 
 
 def _check_start_stays(normalizers: list[_Json]) -> None:
@@ -3759,7 +3765,7 @@ def _bert_tokens(config: _Json, added: _Json, vocab: Mapping[str, int]) -> list[
     flags: dict[str, dict[str, bool]] = {}
     for key, value in stated:
         token: Any = value.get("content", value) if isinstance(value, dict) else value
-        has = f"its configuration has {key}: {reprlib.repr(token)}"
+        has = f"its configuration has {key}: {_quoted(token)}"
         is_usual = token in _BERT_SPECIALS.values() and token == _BERT_SPECIALS.get(key, token)
         _require(is_usual, f"{has}, which would be lost. {_ADVICE}")
         ids = f"{token} has the id {vocab[token]} here, and {key} in its configuration"
@@ -3904,8 +3910,9 @@ def _user_defined_rule(model: _Json, kinds: dict[str, list[str]]) -> Split:
     _require(len(pattern) <= _LONGEST_PATTERN, too_long)
     segment = _build_model(_model_keys(model), model["vocab"], decoders=[]).segment
     for piece in kinds["normal"]:
-        unreached = f"with user-defined pieces, merges must reach {piece!r}"
-        _require(segment(piece) == [piece], f"{unreached}. {_INSTEAD}")
+        if segment(piece) != [piece]:
+            unreached = f"with user-defined pieces, merges must reach {_quoted(piece)}"
+            raise TokenizerError(f"{unreached}. {_INSTEAD}")
     return Split(pattern)
 
 
@@ -3942,7 +3949,8 @@ def _sentencepiece_normalizers(
     rewrites = _build_normalizers(components) if own else []
     changed = [piece for piece in own if _rewritten(rewrites, piece) != piece]
     if squeezed and (spaced := [piece for piece in changed if piece != piece.strip(" ")]):
-        cause = f"the user-defined piece {spaced[0]!r} has a space at an end"  # a stand-in hides it
+        shown = _quoted(spaced[0])
+        cause = f"the user-defined piece {shown} has a space at an end"  # a stand-in hides it
         raise TokenizerError(f"{cause}. Train with ▁ there, or encode with SentencePiece")
     hidden = {piece: f"\ufdd0{i}\ufdd1" for i, piece in enumerate(changed)}
     before = [_describe_replace(piece, stand_in, "String") for piece, stand_in in hidden.items()]
@@ -4003,7 +4011,7 @@ def _utf8(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        raise TokenizerError(f"it is damaged, or not UTF-8: {reprlib.repr(data)}") from None
+        raise TokenizerError(f"it is damaged, or not UTF-8: {_quoted(data)}") from None
 
 
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
@@ -4144,10 +4152,10 @@ def _keys(given: Any, **expected: Any) -> _Json:
     None leaves the check to the caller. null counts as absent.
     """
     if not isinstance(given, dict):
-        raise TokenizerError(f"expected a JSON object, not {reprlib.repr(given)}")
-    name = reprlib.repr(given.get("type", given))
+        raise TokenizerError(f"expected a JSON object, not {_quoted(given)}")
+    name = _quoted(given.get("type", given))
     if others := sorted(given.keys() - expected.keys() - {"type"}):
-        warnings.warn(f"{name} has options that are ignored: {others}", stacklevel=1)
+        warnings.warn(f"{name} has options that are ignored: {_quoted(others)}", stacklevel=1)
     options = {}
     for key, default in expected.items():
         value = default if given.get(key) is None else given[key]
@@ -4162,7 +4170,7 @@ def _keys(given: Any, **expected: Any) -> _Json:
 def _only_keys(given: Any, **expected: Any) -> _Json:
     """Do the same where another key could change the meaning, and so is an error."""
     if isinstance(given, dict) and (others := sorted(given.keys() - expected.keys() - {"type"})):
-        raise TokenizerError(f"unsupported option {reprlib.repr(others[0])}")
+        raise TokenizerError(f"unsupported option {_quoted(others[0])}")
     return _keys(given, **expected)
 
 
@@ -4184,7 +4192,7 @@ def _model_keys(model: _Json) -> _Json:
     """Return the model's type, its options, and ours, which are under "tokenize_ref"."""
     guesses = [kind for kind, keys in _MODEL_KEYS.items() if next(iter(keys)) in model]
     kind = model.get("type", guesses[0] if guesses else "WordLevel")
-    _require(kind in list(_MODEL_KEYS), f"unsupported model {reprlib.repr(kind)}")
+    _require(kind in list(_MODEL_KEYS), f"unsupported model {_quoted(kind)}")
     keys = _MODEL_KEYS[kind] | {"byte_fallback": False, "tokenize_ref": {}}
     theirs = _keys(model | {"type": kind}, **keys)
     ours = _only_keys(theirs["tokenize_ref"], **_OUR_KEYS)
@@ -4249,7 +4257,7 @@ def _number_added_tokens(
         if text in model_ids:
             ids[text] = model_ids[text]
         else:
-            _require(next_id not in pieces, f"the added token {text!r} takes a used id")
+            _require(next_id not in pieces, f"the added token {_quoted(text)} takes a used id")
             ids[text] = next_id
             next_id += 1
     return ids
@@ -4309,7 +4317,7 @@ def _refusal(options: _Json) -> str:
         return "the file has no unknown token: its unk_id is null"
     if options["unk_token"] is None:
         return ""
-    return f"the file's unk_token {reprlib.repr(options['unk_token'])} is not in its model's vocab"
+    return f"the file's unk_token {_quoted(options['unk_token'])} is not in its model's vocab"
 
 
 def _build_model(options: _Json, ordinary: Mapping[str, int], decoders: list[_Json]) -> _Model:
@@ -4334,7 +4342,8 @@ def _build_model(options: _Json, ordinary: Mapping[str, int], decoders: list[_Js
         for piece in scores.keys() - ordinary.keys():
             del scores[piece]
         read = float if options["exact_scores"] else _rounded_twice
-        return Unigram(scores, _unknown_score=_rounded_twice(lowest) - 10, _read=read, _any_sign=True)
+        for_unknown = _rounded_twice(lowest) - 10
+        return Unigram(scores, _unknown_score=for_unknown, _read=read, _any_sign=True)
     extras = _Extras(
         prefix=options["continuing_subword_prefix"],
         whole_words=ordinary if options["ignore_merges"] else (),
@@ -4355,7 +4364,7 @@ def _with_extra_merges(options: _Json) -> list[Any]:
                 merges += [usual.popleft() for _ in range(rank - len(merges))]
                 merges.append([left, right])
             case _:
-                raise TokenizerError(f"{reprlib.repr(extra)} is not a rank and a pair, in order")
+                raise TokenizerError(f"{_quoted(extra)} is not a rank and a pair, in order")
     return [*merges, *usual]
 
 
@@ -4372,13 +4381,14 @@ def _read_ranks(options: _Json, ordinary: Iterable[str]) -> dict[Pair, int]:
             case [left, right] if type(left) is type(right) is str and right.startswith(prefix):
                 merged = left + right.removeprefix(prefix)
             case _:
-                raise TokenizerError(f"the merge {reprlib.repr(merge)} is not a pair of pieces")
+                raise TokenizerError(f"the merge {_quoted(merge)} is not a pair of pieces")
         if merged in tie_of:  # the merges of a tie all have the rank of its first
             rank = tie_ranks.setdefault(tie_of[merged], rank)
         if left in usable and right in usable and merged in usable:
             ranks[left, right] = rank  # a repeated merge has its last rank
         elif not {left, right, merged} <= options["vocab"].keys():
-            raise TokenizerError(f"the merge of {left!r} and {right!r} needs an unknown piece")
+            halves = f"{_quoted(left)} and {_quoted(right)}"
+            raise TokenizerError(f"the merge of {halves} needs an unknown piece")
     return ranks
 
 
@@ -4502,7 +4512,7 @@ def _components(file: _Json, slot: str) -> list[_Json]:
     if component is None:
         return []
     typed = isinstance(component, dict) and isinstance(component.get("type"), str)
-    _require(typed, f"{slot}: {reprlib.repr(component)} is not an object with a type")
+    _require(typed, f"{slot}: {_quoted(component)} is not an object with a type")
     if component["type"] != "Sequence":
         return [component]
     members = _keys(component, **{_MEMBERS[slot]: list})[_MEMBERS[slot]]
@@ -4533,7 +4543,7 @@ def _build_normalizer(component: _Json) -> Sequence[_Rewrite]:
             advice = "Use the model's original tokenizer, or delete this normalizer to accept that"
             _require(table, f"{cause}. {advice}")
             return [_Charsmap(table)]
-    _require(kind in _PLAIN_NORMALIZERS, f"unsupported normalizer {kind!r}")
+    _require(kind in _PLAIN_NORMALIZERS, f"unsupported normalizer {_quoted(kind)}")
     _keys(component)
     return _PLAIN_NORMALIZERS[kind]
 
@@ -4579,7 +4589,7 @@ def _read_pattern(pattern: _Json) -> str:
         case [("Regex", str(text))]:
             _compile(text)
             return text
-    raise TokenizerError(f"a pattern must be a String or a Regex, not {reprlib.repr(pattern)}")
+    raise TokenizerError(f"a pattern must be a String or a Regex, not {_quoted(pattern)}")
 
 
 def _build_replace(component: _Json) -> _Rewrite:
@@ -4594,7 +4604,7 @@ def _build_replace(component: _Json) -> _Rewrite:
 
 
 def _build_pre_tokenizer(component: _Json) -> Sequence[_Splitter | _Rewrite]:
-    match component["type"]:
+    match kind := component["type"]:
         case "Split":
             options = _keys(component, pattern=dict, behavior=str, invert=False)
             pattern = _read_pattern(options["pattern"])
@@ -4617,9 +4627,9 @@ def _build_pre_tokenizer(component: _Json) -> Sequence[_Splitter | _Rewrite]:
             return list(_byte_level_stages(component))
         case "Metaspace":
             return list(_metaspace_stages(component))
-    _require(component["type"] in _PLAIN_SPLITS, f"unsupported pre-tokenizer {component['type']!r}")
+    _require(kind in _PLAIN_SPLITS, f"unsupported pre-tokenizer {_quoted(kind)}")
     _keys(component)
-    return [Split(*_PLAIN_SPLITS[component["type"]])]
+    return [Split(*_PLAIN_SPLITS[kind])]
 
 
 def _byte_level_stages(component: _Json) -> Iterator[_Splitter | _Rewrite]:
@@ -4659,7 +4669,8 @@ def _metaspace(component: _Json) -> tuple[str, str, bool]:
     prefixed = options["add_prefix_space"]
     scheme = options["prepend_scheme"] or ("always" if prefixed else "never")
     known = scheme == "never" or (prefixed and scheme in ("always", "first"))
-    _require(known, f"unsupported prepend_scheme {scheme!r} with add_prefix_space {prefixed}")
+    shown = _quoted(scheme)
+    _require(known, f"unsupported prepend_scheme {shown} with add_prefix_space {prefixed}")
     _require(len(options["replacement"]) == 1, "Metaspace needs a replacement of one character")
     return options["replacement"], scheme, options["split"]
 
@@ -4685,7 +4696,7 @@ def _build_decoder(file: _Json) -> _Decoder:
             _keys(component)
             fused = True
         elif fused or (_FROM_BYTE_PIECE in rest and kind not in ("Metaspace", "Replace")):
-            raise TokenizerError(f"unsupported decoder {kind!r} after pieces are joined")
+            raise TokenizerError(f"unsupported decoder {_quoted(kind)} after pieces are joined")
         else:
             for_first, for_rest = _build_piece_decoder(component)
             first += for_first
@@ -4735,7 +4746,7 @@ def _build_piece_decoder(component: _Json) -> tuple[Sequence[_Rewrite], Sequence
             gap = _Prepend(prefix + " ", unless=(prefix,))
             return both, [gap, _Replace(rf"\A{re.escape(prefix)}", ""), *both]
         case kind:
-            raise TokenizerError(f"unsupported decoder {kind!r}")
+            raise TokenizerError(f"unsupported decoder {_quoted(kind)}")
     return both, both
 
 
@@ -4754,7 +4765,7 @@ def _build_template(
         if kind == "ByteLevel":
             trim |= _keys(component, **_BYTE_LEVEL_KEYS)["trim_offsets"]
         elif any(sides):
-            raise TokenizerError(f"unsupported post-processor {kind!r} after a template")
+            raise TokenizerError(f"unsupported post-processor {_quoted(kind)} after a template")
         elif kind in ("BertProcessing", "RobertaProcessing"):
             roberta = kind == "RobertaProcessing"
             keys = {"cls": list, "sep": list, "trim_offsets": roberta, "add_prefix_space": True}
@@ -4766,7 +4777,7 @@ def _build_template(
         elif kind == "TemplateProcessing":
             sides = _template_sides(component)
         else:
-            raise TokenizerError(f"unsupported post-processor {kind!r}")
+            raise TokenizerError(f"unsupported post-processor {_quoted(kind)}")
     before, after = sides
     known = all(type(id) is int and id in pieces for id in before + after)
     _require(known, "the template has an id that is not in the vocab")
@@ -4784,7 +4795,7 @@ def _template_sides(component: _Json) -> list[list[Any]]:
             case {"SpecialToken": {"id": str(name)}} if name in named:
                 sides[-1] += _keys(named[name], ids=list, id=None, tokens=None)["ids"]
             case _:
-                raise TokenizerError(f"unsupported template item {reprlib.repr(item)}")
+                raise TokenizerError(f"unsupported template item {_quoted(item)}")
     _require(len(sides) == 2, "the template must hold the text once")
     return sides
 
@@ -5033,7 +5044,8 @@ def _with_specials(pipeline: _Pipeline, tokens: Sequence[str]) -> _Pipeline:
     merges = model.merges if isinstance(model, BPE) else ()
     merged = set(chain(*merges, map(vocabulary.affixes.join, merges)))
     for token in tokens:
-        _require(token not in merged, f"{token!r} is a piece already, and merges depend on it")
+        if token in merged:
+            raise TokenizerError(f"{_quoted(token)} is a piece already, and merges depend on it")
     new = [token for token in tokens if token not in vocabulary.ids]
     ids = vocabulary.ids | {token: id for id, token in enumerate(new, max(vocabulary.pieces) + 1)}
     file = pipeline.describe()
@@ -5162,9 +5174,16 @@ def _require(condition: object, message: str) -> None:
         raise TokenizerError(message)
 
 
+def _quoted(value: Any) -> str:
+    """Show a value in a message. A token fits whole, but a long text loses its middle."""
+    brief = reprlib.Repr()
+    brief.maxstring = 40
+    return brief.repr(value)
+
+
 def _integer(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < least:
-        shown = reprlib.repr(value)
+        shown = _quoted(value)
         raise TokenizerError(f"{name} must be an integer of at least {least}, not {shown}")
     return int(value)
 
@@ -5172,7 +5191,7 @@ def _integer(name: str, value: Any, least: int) -> int:
 def _number(name: str, value: Any, least: float, most: float) -> float:
     number = _as_float(value)
     if not least <= number <= most:
-        shown = reprlib.repr(value)
+        shown = _quoted(value)
         raise TokenizerError(f"{name} must be a number from {least:,} to {most:,}, not {shown}")
     return number
 
@@ -5188,19 +5207,19 @@ def _as_float(value: Any) -> float:
 def _flags(**flags: Any) -> None:
     for name, value in flags.items():
         if value not in (True, False):
-            raise TokenizerError(f"{name} must be True or False, not {reprlib.repr(value)}")
+            raise TokenizerError(f"{name} must be True or False, not {_quoted(value)}")
 
 
 def _choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not (isinstance(value, str) and value in choices):
-        shown = reprlib.repr(value)
+        shown = _quoted(value)
         raise TokenizerError(f"unknown {name} {shown}: choose from {', '.join(choices)}")
     return value
 
 
 def _checked_text(text: str) -> str:
     if not isinstance(text, str):
-        raise TokenizerError(f"expected a str, not {type(text).__name__}: {reprlib.repr(text)}")
+        raise TokenizerError(f"expected a str, not {type(text).__name__}: {_quoted(text)}")
     try:
         text.encode()
     except UnicodeEncodeError as error:
@@ -5209,9 +5228,9 @@ def _checked_text(text: str) -> str:
     return text
 
 
-def _listed(name: str, value: Any, ordered: bool = True) -> list[Any]:
+def _listed(name: str, value: Any) -> list[Any]:
     """Read an option that is one item or several."""
-    if ordered and isinstance(value, set | frozenset):
+    if isinstance(value, set | frozenset):
         raise TokenizerError(f"{name} needs an order, and a set has none")
     if isinstance(value, Mapping):
         raise TokenizerError(f"{name} takes a list, not a mapping, whose values would be lost")
@@ -5235,8 +5254,9 @@ def _by_rank(name: str, value: Any) -> list[Any]:
 def _special_tokens(special_tokens: str | Sequence[str]) -> list[str]:
     tokens = _listed("special_tokens", special_tokens)
     for token in tokens:
-        _require(len(_checked_text(token)) > 1, f"the token {token!r} needs two characters or more")
-        _require(not re.search(BYTE_NAME, token), f"{token!r} is reserved for byte fallback")
+        shown = _quoted(token)
+        _require(len(_checked_text(token)) > 1, f"the token {shown} needs two characters or more")
+        _require(not re.search(BYTE_NAME, token), f"{shown} is reserved for byte fallback")
     _require(len(set(tokens)) == len(tokens), "special_tokens lists a token twice")
     return ["".join(token) for token in tokens]  # as plain str, if they are of a subclass
 
@@ -5306,7 +5326,7 @@ def _id_iterator(ids: Iterable[int]) -> Iterator[int]:
     try:
         return iter(ids)
     except TypeError:
-        shown = reprlib.repr(ids)
+        shown = _quoted(ids)
         raise TokenizerError(f"ids must be a sequence of integers, not {shown}") from None
 
 
@@ -5316,7 +5336,7 @@ def _checked_alpha(alpha: Any) -> float:
 
 def _generator(rng: Any) -> Random:
     if not (rng is None or isinstance(rng, Random)):
-        raise TokenizerError(f"rng must be a random.Random, not {rng!r}")
+        raise TokenizerError(f"rng must be a random.Random, not {_quoted(rng)}")
     return rng or Random()
 
 
@@ -5401,7 +5421,7 @@ def _compile(pattern: str, size: int = _BASIC_PLANE) -> re.Pattern[str]:
     try:
         return re.compile(translator.alternatives(fold=False, outermost=True))
     except (re.error, RecursionError, OverflowError) as error:
-        shown = reprlib.repr(pattern)
+        shown = _quoted(pattern)
         raise TokenizerError(f"unsupported syntax in the pattern {shown}: {error}") from None
 
 
@@ -5645,9 +5665,9 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         return parser.parse_args(arguments)
     name, *rest = arguments
     if name not in commands:
-        advice = f"To see how it is cut, run: explain {reprlib.repr(' '.join(arguments))}"
+        advice = f"To see how it is cut, run: explain {_quoted(' '.join(arguments))}"
         known = ", ".join(commands)
-        parser.error(f"{reprlib.repr(name)} is no command. {advice}. The commands are {known}")
+        parser.error(f"{_quoted(name)} is no command. {advice}. The commands are {known}")
     if name == "explain":  # only here does -- protect a text that starts with a dash
         return commands[name].parse_args(rest)
     return commands[name].parse_intermixed_args(rest)  # flags may stand between MODEL and FILE
@@ -5812,7 +5832,7 @@ def _decode_command(model: str, file: str, encoding: str) -> None:
         with _about(f"{_input_name(file)}, line {number}"):
             words = line.split()
             if others := [word for word in words if not is_id(word)]:
-                raise TokenizerError(f"{reprlib.repr(others[0])} is not an id")
+                raise TokenizerError(f"{_quoted(others[0])} is not an id")
             ids = list(map(int, words))
             inner = ids[len(before) : len(ids) - len(after)]
             text = tok.decode(inner if [*before, *inner, *after] == ids else ids)
