@@ -96,12 +96,16 @@ print(time.perf_counter() - start)
 """
 
 
+def ids_alone(peer):
+    """Return the call of `tokenizers` 0.23 that, like our `encode`, tracks no offsets."""
+    return lambda text: peer.encode_batch_fast([text])[0].ids
+
+
 def encoders(name):
     """For us and each peer, a function that loads the vocabulary and returns its encoder."""
 
     def hugging_face():
-        peer = hf.Tokenizer.from_file(path_of(name))
-        return lambda text: peer.encode(text).ids
+        return ids_alone(hf.Tokenizer.from_file(path_of(name)))
 
     ours = {who: lambda m=module: m.load(path_of(name)).encode for who, module in MODULES.items()}
     if name not in RANK_FILES:
@@ -176,7 +180,7 @@ def dropout():
     def hugging_face():
         peer = hf.Tokenizer.from_file(path_of("gpt2"))
         peer.model.dropout = 0.1
-        return lambda text: peer.encode(text).ids
+        return ids_alone(peer)
 
     def subword_nmt():
         peer = apply_bpe.BPE(io.StringIO(read("expected/bpe.ref")))
