@@ -89,7 +89,7 @@ HUB = {
 RANK_FILES = "cl100k_base", "o200k_base"
 RELEASES = {"1.0.0": "16a90ae", "1.1.0": "dc616ac", "1.2.0": "7d2a8b1", "1.3.0": "d828199"}
 RELEASES |= {"1.4.0": "67de29a", "2.0.0": "bb535cf", "2.1.0": "4dd8858", "2.2.0": "17a05a3"}
-RELEASES |= {"2.3.0": "9a132a0", "2.4.0": "082521e"}
+RELEASES |= {"2.3.0": "9a132a0", "2.4.0": "082521e", "2.5.0": "36a079d"}
 LAST_RELEASE = [*RELEASES][-1]  # calls are compared with this one, and saved files with all
 warnings.filterwarnings("ignore", "other libraries ignore|some .* no id|the vocabulary has")
 warnings.filterwarnings("ignore", "tokenizer.json has no byte fallback")
@@ -1340,49 +1340,103 @@ def extended_llama():
     yield title, [("phi3", tokens <= 85_000, True)]
 
 
-def extended_by_counts():
-    """Word counts teach about what their text does. Text, and counts of lines, teach as ever."""
-    kannada, code = read("udhr/kan.txt"), source_code()[:50_000]
-    counts = tr.count_words(kannada)
-    paths = {name: path_of(name) for name in ("phi3", "gpt2", "gemma", "metaspace-first")}
+def word_counts():
+    """`measure`, `extend` and `restrict` make about as much of word counts as of their text."""
+
+    def tokens(tok, verb, corpus, text):
+        if verb == "measure":
+            return tok.measure(corpus).tokens
+        made = tok.extend(corpus, new_pieces=300) if verb == "extend" else tok.restrict(corpus, 2)
+        return made.measure(text).tokens
+
+    def ratios(tok, verbs, split, inputs):
+        for (language, text), verb in product(inputs.items(), verbs):
+            corpora = tr.count_words(text, split=split), text
+            by_counts, by_text = (tokens(tok, verb, corpus, text) for corpus in corpora)
+            yield (verb, language), by_counts / by_text
+
+    def within_2_percent(title, found):
+        found = dict(found)
+        cases = [((case, ratio), abs(ratio - 1) <= 0.02, True) for case, ratio in found.items()]
+        return f"{title}: {min(found.values()):.3f} to {max(found.values()):.3f} of the text", cases
+
+    inputs = {name: read(f"udhr/{name}.txt") for name in ("bod", "amh", "cmn_hans", "kan")}
+    inputs["English"] = CORPUS
+    paths = {name: path_of(name) for name in ("phi3", "metaspace-first")}
     paths["Mistral's .model"] = mistral("tokenizer.model.v1")
+    verbs = "measure", "extend", "restrict"
     for name, path in paths.items():
-        tok, old = tr.load(path), release().load(path)
-        by_text, by_counts = (tok.extend(corpus, new_pieces=300) for corpus in (kannada, counts))
-        ratio = len(by_counts.encode(kannada)) / len(by_text.encode(kannada))
-        doubled = [piece for piece in list(by_counts.vocab)[-300:] if piece.startswith("▁▁")]
-        cases = [("at most 1.03", ratio <= 1.03, True), ("two spaces", doubled, [])]
-        yield f"extend {name}: counts take {ratio:.3f} of the text's tokens", cases
-        corpora = {"text": " " + kannada, "a list of words": list(counts)}
-        corpora["counts of indented lines"] = Counter(code.splitlines())
-        corpora["counts without spaces"] = Counter(kannada.split())
-        cases = []
-        for kind, corpus in corpora.items():
-            merges = (
-                each.extend(corpus, new_pieces=100).model.merges[-100:] for each in (tok, old)
-            )
-            cases.append((kind, *merges))
-        yield f"extend {name}: other corpora, as in {LAST_RELEASE}", cases
+        yield within_2_percent(f"counts, {name}", ratios(tr.load(path), verbs, "words", inputs))
+    inputs["Python"], least = source_code()[:40_000], tr.Split(" +", "merged_with_next")
+    for name in "phi3", "prefix-space", "t5", "xlm-r":
+        found = ratios(
+            tr.load(path_of(name)), verbs if name == "phi3" else verbs[:1], least, inputs
+        )
+        yield within_2_percent(f"counts cut only at spaces, {name}", found)
+
+
+def other_corpora():
+    """Texts, and mappings of lines or of words without spaces, are read as ever."""
+
+    def results(tok, corpus):
+        merges = tok.extend(corpus, new_pieces=100).model.merges[-100:]
+        return tok.measure(corpus), merges, tok.restrict(corpus, 2).encode(code)
+
+    text, code = CORPUS[:8000], source_code()[:20_000]
+    corpora = {"text": " " + text, "a list of words": list(tr.count_words(text))}
+    corpora["counts of indented lines"] = Counter(code.splitlines())
+    corpora["counts without spaces"] = Counter(text.split())
+    for name in "phi3", "metaspace-first", "gpt2":
+        tok, old = tr.load(path_of(name)), release().load(path_of(name))
+        if name == "gpt2":  # it puts nothing before a text, so no corpus is read otherwise
+            corpora["word counts"] = tr.count_words(text)
+        cases = [(kind, results(tok, each), results(old, each)) for kind, each in corpora.items()]
+        yield f"{LAST_RELEASE}: other corpora, {name}", cases
 
 
 def prefix_and_markdown():
-    """BpeTrainer learns merges such as ## + ### from headings, and a release may list them rare."""
+    """BpeTrainer learns merges such as ## + ### from headings, and 2.4.0 lists them as rare."""
     markdown = README + "\n## A\n### B\n#### C ##tag" * 20
     prefix = {"continuing_subword_prefix": "##"}
     model, rule = hf.models.BPE(**prefix), hf.pre_tokenizers.WhitespaceSplit()
     file = trained_by_hf(model, hf.trainers.BpeTrainer, rule, markdown, **prefix)
     path = Path(SCRATCH.name, "markdown.json")
     path.write_text(json.dumps(file))
-    tok, old = tr.load(path), release().load(path)
+    tok, old = tr.load(path), release("2.4.0").load(path)
     yield "Markdown: has such a merge", [("##", "##" in dict(tok.model.merges), True)]
     forms = {"restricted": tok.restrict("a", 1), "extended": tok.extend(markdown, new_pieces=2000)}
-    forms[f"restricted by {LAST_RELEASE}"] = tr.load(saved(old.restrict("a", 1), release()))
+    copy = saved(old.restrict("a", 1), release("2.4.0"))
+    rare = json.loads(Path(copy).read_bytes())["model"]["tokenize_ref"]["rare"]
+    forms["restricted by 2.4.0"] = tr.load(copy)
+    lists_more = set(rare) > forms["restricted by 2.4.0"].model._rare
+    yield "Markdown: 2.4.0 lists a piece that must stay whole", [("rare", lists_more, True)]
     for name, form in forms.items():
         cases = []
         for word in sorted(set(markdown.split())):
             first, *rest = pieces(form, word)
             cases.append((word, first + "".join(piece[2:] for piece in rest), word))
         yield f"Markdown: {name}, spells each word", cases
+
+
+def suffix_in_text():
+    """BpeTrainer learns x + </w> from text that spells the suffix, and 2.5.0 undoes that merge."""
+
+    def changed(tok):
+        texts = (f"{word} a" for word in words)
+        return [text for text in texts if tok.decode(tok.encode(text)) != text]
+
+    corpus, suffix = CORPUS + "\nx</w>a </w>b </w>c" * 99, {"end_of_word_suffix": "</w>"}
+    model, rule = hf.models.BPE(**suffix), hf.pre_tokenizers.WhitespaceSplit()
+    file = trained_by_hf(model, hf.trainers.BpeTrainer, rule, corpus, **suffix)
+    path = Path(SCRATCH.name, "suffix.json")
+    path.write_text(json.dumps(file | {"decoder": {"type": "BPEDecoder", "suffix": "</w>"}}))
+    words = sorted({*CORPUS.split(), "box"})
+    old = release("2.5.0").load(path).restrict("a", 1)
+    yield "a spelled suffix: 2.5.0 loses a word's end", [("some", bool(changed(old)), True)]
+    forms = {"restricted": tr.load(path).restrict("a", 1)}
+    forms["restricted by 2.5.0"] = tr.load(saved(old, release("2.5.0")))
+    for name, form in forms.items():
+        yield f"a spelled suffix: {name}", [("changed words", changed(form), [])]
 
 
 def padding_and_truncation():
@@ -1692,7 +1746,12 @@ def saved_with_a_long_strip():
             copy.write_text(json.dumps(json.loads(copy.read_bytes()) | step))
             tok = tr.load(copy)
             cases.append((version, dict(tok.vocab), dict(old.vocab)))
-            cases += [((version, text), tok.encode(text), old.encode(text)) for text in few_texts()]
+            peer = hf.Tokenizer.from_file(str(copy))
+            for text in ["a", "ab", "ba", *few_texts()]:
+                ids = old.encode(text)
+                ours = tok.encode(text), tok.decode(ids)
+                cases.append(((version, text), ours, (ids, peer.decode(ids))))
+            cases.append((version, tok.decode(old.encode("ab")), "b"))
     yield "copies with a long Strip, after the step for upgrading", cases
 
 
@@ -1737,7 +1796,7 @@ USUAL += [sentencepiece_files, bert_files, part_one_recipe, llama_cpp, known_ans
 USUAL += [released_commands, extended_llama, tied_scores, like_baichuan, saved_extra_merges]
 USUAL += [saved_without_table, special_letters, known_letters, control_letters]
 USUAL += [kimi_and_trinity, random_patterns, own_files, readme, padding_and_truncation]
-USUAL += [extended_by_counts, prefix_and_markdown, saved_with_a_long_strip]
+USUAL += [word_counts, other_corpora, prefix_and_markdown, suffix_in_text, saved_with_a_long_strip]
 OTHERS = [all_saved_files, quality, random_version_2, real_gemma, extended, components, trained]
 OTHERS += [languages, recipes, like_yi, bert_flags, subword_nmt, treebank]
 OTHERS += [scripts, control_space, signal_recipe, transformers_recipe, patterns_in_version_2]
