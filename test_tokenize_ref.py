@@ -4852,6 +4852,12 @@ def test_the_readme_reads_a_codes_file(tmp_path):
     assert joined.stdout == b"lo@@ x  o@@ \t@@ low\n"
 
 
+def test_the_readme_skips_the_blank_lines_of_a_codes_file(tmp_path):
+    (tmp_path / "codes").write_bytes(b"#version: 0.2\nl o\n\xc2\xa0 \xc2\xa0\n\r\n\n")
+    merges = recipe("codes_path", tr=tr, codes_path=tmp_path / "codes")["merges"]
+    assert merges == [("l", "o"), ("\xa0", "\xa0")]
+
+
 def test_the_readme_refuses_older_codes_but_takes_a_byte_order_mark(tmp_path):
     (tmp_path / "old").write_text("l o\nlo w\nlow </w>\n")
     with pytest.raises(ValueError, match="the first line must be #version: 0.2"):

@@ -895,7 +895,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Sel
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
-__version__ = "2.5.0"
+__version__ = "2.6.0"
 __all__ += ["Tokenizer", "Token", "TokenizerError", "train", "Step", "count_words", "balance"]
 __all__ += ["BPE", "WordPiece", "Unigram", "pre_tokenize", "Split", "load", "save", "Measurement"]
 
@@ -972,10 +972,10 @@ class Tokenizer:
     sorted, replace the unknown token and the byte pieces. So another tokenizer's model gets new ids
     here; `extend` keeps them.
 
-    Only the pieces, merges and scores of `model` are used. If it is of your own subclass, its
-    `segment` is not called. If it came from a file, that file's options stay behind: its ties
-    between merges, its ignore_merges, its limit on the length of a word, and its way with a word
-    that starts with "##".
+    Only the pieces, merges and scores of `model` are used, with its `end_of_word` and the pieces
+    that `restrict` made rare. If it is of your own subclass, its `segment` is not called. If it
+    came from a file, that file's options stay behind: its ties between merges, its ignore_merges,
+    its limit on the length of a word, and its way with a word that starts with "##".
 
     A pickle is for another process of this version, and `save` is for keeps. Load a tokenizer once
     in each worker process: `pool.map(tok.encode, texts)` pickles it for every batch, which is slow.
@@ -1062,8 +1062,8 @@ class Tokenizer:
         a part of it. Otherwise "</s>" is four ordinary characters. `max_length` cuts the text's
         tokens from the end, even inside a character, and keeps the template's. `dropout` (BPE) and
         `alpha` (Unigram) spell each word at random, drawing from `rng`: see `sample_bpe` and
-        `sample_unigram`. Our dropout is its paper's, and Hugging Face's is milder: at 0.1, ours
-        adds about twice as many tokens to GPT-2's English.
+        `sample_unigram`. Our dropout is its paper's, and that of Hugging Face's `tokenizers` 0.23
+        is milder: at 0.1, ours adds about twice as many tokens to GPT-2's English.
 
         A token that a file adds but does not call special, as Phi-3's "</s>", is always found.
 
@@ -1238,6 +1238,10 @@ class Tokenizer:
         a rare piece is replaced by the two halves of the first merge that makes it, recursively.
         `corpus` is read as in `measure`.
 
+        For translation, train with split="whitespace", an `end_of_word` and no normalization. The
+        command's --joiner prints the line's own text, so only then are its symbols the pieces of
+        the vocabulary, and keep the threshold.
+
         With the prefix ##, the Markdown heading ### can merge into the piece ###, which also stands
         for one # inside a word. With the suffix </w>, the text "x</w>" can merge into the piece
         that also ends "box". Such a piece stays whole, since no split is right for both. So does a
@@ -1286,7 +1290,7 @@ class Tokenizer:
         split rule, which is why GPT-2 soon runs out of Kannada pieces. A file without a rule is cut
         as its merges suggest: Llama's at spaces and around letters. `keep_marks` is not applied.
         Every new merge makes a new piece. So an old piece that no merge reaches stays out of reach,
-        and ▁his can go on being spelled ▁ + his.
+        and ▁his can go on being spelled ▁ + his. Pieces that `restrict` made rare stay rare.
 
         `corpus` is normalized and split. It is text, or a mapping of texts or words to their
         counts: see `count_words`.
@@ -2455,7 +2459,8 @@ def load(path: "str | os.PathLike[str] | Traversable") -> Tokenizer:
       uncomposed, reads CRLF as one character, and misses rules of several letters, such as ae to ä.
     - Our BPE never merges the <unk> or the byte pieces that it writes for a character. Hugging Face
       does, if the file has such a merge.
-    - If a BPE has only some byte pieces, Hugging Face can put <unk> after the bytes that follow it.
+    - If a BPE has only some byte pieces, Hugging Face's version 0.23 can put <unk> after the bytes
+      that follow it. Its version 1.0.1 refuses such a file.
     - A Unigram whose unk_id is null raises its error only if the best spelling would lose text.
       Hugging Face can raise it even where byte fallback or a longer piece writes the character.
     - A special token that is also a piece, and stands for several characters as "the" and "##ing"
@@ -2566,7 +2571,8 @@ def save(tok: Tokenizer, path: str | os.PathLike[str]) -> None:
     """Write a tokenizer.json. An existing file is replaced only once the new one is whole.
 
     It is of version 1.0. A loaded file of that version keeps its components as they were. A file of
-    either version keeps its padding and truncation, which other libraries apply and we do not.
+    either version keeps its padding and truncation, which `tokenizers` applies and we do not. The
+    role_to_token of a version 2.0 file has no place in 1.0, and is not kept.
 
     What the format cannot express goes under the key "tokenize_ref" in its model, which other
     libraries ignore. Except for exact_scores, a warning then says which words they will encode
