@@ -4219,7 +4219,13 @@ def test_a_counted_word_gets_no_prefix_space_at_byte_level(load):
 
 def test_a_counted_word_gets_the_space_that_a_file_puts_before_every_word(load):
     tok = load(model=WITH_COMMA, **with_metaspace(component("Whitespace")))
-    assert tok.measure({" ab": 1, ",": 1}).tokens == len(tok.encode(" ab,")) == 3  # ▁ab ▁ ,
+    assert pieces(tok, " ab,ab") == ["▁ab", "▁", ",", "▁ab"]
+    assert tok.measure({" ab": 1, ",": 1, "ab": 1}).tokens == 4
+
+
+def test_a_counted_word_can_be_an_added_token_that_must_stand_alone(load):
+    tok = load(added_tokens=[added("cat", single_word=True)])
+    assert tok.measure({"cat": 10, " ": 1}).tokens == 11
 
 
 @each(
@@ -4258,10 +4264,17 @@ def test_counts_by_a_tokenizers_own_rule_cost_exactly_what_their_text_does(algor
     assert tok.measure(tr.count_words(CORPUS, split=rule)).tokens == tok.measure(CORPUS).tokens
 
 
-def test_a_counted_word_keeps_its_own_q_and_an_accent_at_its_start(load):
-    model = bpe("▁q\u0301")
-    tok = load(model=model, normalizer=normalizers(component("NFC"), *LIKE_LLAMA["normalizers"]))
-    assert tok.measure({" q": 1, "qq": 10, "\u0301": 100}).tokens == 122
+def test_a_counted_word_loses_nothing_of_its_own_with_the_lead(load):
+    stages = ALWAYS_SPACED["T5"] | {"normalizer": component("NFC")}
+    tok = load(model=bpe("▁q.\u0301"), **stages)
+    for word, tokens in (" q", 2), ("q.", 2), (".q", 2), ("\u0301", 1), ("q\nq.", 4):
+        assert tok.measure({word: 1, "\n": 1}).tokens == tokens
+
+
+@each("dot", ["", " ", " . "])
+def test_a_counted_word_is_whole_whatever_a_normalizer_makes_of_the_lead(load, dot):
+    tok = load(normalizer=component("Replace", pattern={"String": "."}, content=dot))
+    assert tok.measure({"aqua": 1, " ": 1}).tokens == 5
 
 
 def test_the_split_that_cuts_the_least_keeps_indents_and_the_number_of_words(load):

@@ -1216,19 +1216,19 @@ class Tokenizer:
         """Count each id in `corpus`, its whitespace-separated words, and its bytes."""
         usage: Counter[int] = Counter()
         words = size = 0
-        reader, lead = self._reader(corpus)
+        reader, prepare = self._reader(corpus)
         for text, count in _counted_texts(corpus):
-            ids = reader.encode(lead + text, add_special_tokens=False)
+            ids = reader.encode(prepare(text), add_special_tokens=False)
             usage.update(ids if count == 1 else {id: n * count for id, n in Counter(ids).items()})
             words += count * len(text.split())
             size += count * len(text.encode())
         return usage, words, size
 
-    def _reader(self, corpus: _Texts) -> tuple["Tokenizer", str]:
-        """Return the tokenizer that is to read `corpus`, and what to put before each string."""
+    def _reader(self, corpus: _Texts) -> tuple["Tokenizer", Callable[[str], str]]:
+        """Return the tokenizer that is to read `corpus`, and what to do to each string first."""
         if _has_spaced_words(corpus):
-            return self._of(_DropLead.added_to(self._pipeline)), _DropLead.LEAD
-        return self, ""
+            return self._of(_DropLead.added_to(self._pipeline)), _DropLead.with_lead
+        return self, lambda text: text
 
     def restrict(self, corpus: _Texts, min_frequency: int) -> "Tokenizer":
         """Return a BPE tokenizer with the same ids that avoids the pieces rare in `corpus`.
@@ -1239,13 +1239,13 @@ class Tokenizer:
         `corpus` is read as in `measure`.
 
         For translation, train with split="whitespace", an `end_of_word` and no normalization. The
-        command's --joiner prints the line's own text, so only then are its symbols the pieces of
-        the vocabulary, and keep the threshold.
+        command's --joiner prints the line's own text. Only with those options does each printed
+        symbol stand for one piece, so that the threshold holds for the symbols too.
 
         With the prefix ##, the Markdown heading ### can merge into the piece ###, which also stands
         for one # inside a word. With the suffix </w>, the text "x</w>" can merge into the piece
-        that also ends "box". Such a piece stays whole, since no split is right for both. So does a
-        piece whose left half would seem to end a word.
+        that also ends "box". Such a piece stays whole, since no split is right for both. So does
+        "x</w>y", if its left half would be "x</w>" and so seem to end a word.
 
         >>> tok = Tokenizer(BPE([("l", "o"), ("lo", "w")])).restrict(["lo", "lo", "low"], 2)
         >>> [token.piece for token in tok.tokenize("low")]
@@ -1306,8 +1306,8 @@ class Tokenizer:
         tok = self._of(_with_specials(self._pipeline, specials)) if specials else self
         if corpus is None:
             return tok
-        reader, lead = tok._reader(corpus)
-        words = _model_words(reader._pipeline, corpus, lead)
+        reader, prepare = tok._reader(corpus)
+        words = _model_words(reader._pipeline, corpus, prepare)
         pieces, merges = _learn_more(tok._pipeline, words, new_pieces)
         larger = self._of(_with_pieces(tok._pipeline, pieces, merges))
         rules = ". Digits and one-byte characters may be left out too: see help(Tokenizer.extend)"
@@ -1444,20 +1444,21 @@ def count_words(
     Counter({'to': 2, 'be': 2, 'or': 1, 'not': 1})
 
     A tokenizer's `measure`, `restrict` and `extend` take counts too, from here or from `balance`.
-    They judge a mapping as a whole. Its keys are words that carry their own spaces if some key
-    starts with a space or is only whitespace, and no key has a space after anything but whitespace.
-    Each key is then read as if it stood inside a text. So Llama 2, which puts ▁ before every text,
-    reads " cat" as "▁cat", and "cat" as "cat". The keys of any other mapping, such as English
-    lines or words without their spaces, are whole texts.
+    For them, count whole texts with split=Split(" +", "merged_with_next"). That cuts the least:
+    only before each run of spaces.
 
-    Counts give only about what their text gives, because they do not show what stood side by side:
-    - The first word of a text gets no ▁. Nor does that of a line, where a file such as T5's reads
-      a line end as a space.
-    - No token crosses a cut between two keys. Gemma's Tibetan and Python's indents need such
-      pieces, and T5 makes one token of a whole run of unknown characters.
+    Those three judge a mapping as a whole, so one key can decide for all. The keys are words that
+    carry their own spaces if some key starts with a space or is only whitespace, and no key has a
+    space after other text, as "a cat" has. Each is then read as if it stood inside a text. So
+    Llama 2, which puts ▁ before every text, reads " cat" as "▁cat", and "cat" as "cat". The keys of
+    any other mapping, such as English lines or words without their spaces, are whole texts.
+
+    Counted words give only about what their text gives, since they do not show their neighbours:
+    - They do not show which word began a text, so that word misses its ▁. So does a line's first
+      word, if the file reads a line end as a space, as T5's does.
+    - No token crosses a cut between two keys. In a text, some of Gemma's Tibetan pieces do, and so
+      do Python's indents, and T5's one token for a whole run of unknown characters.
     - `measure` takes the keys "cat" and "," for two words, which lowers its fertility.
-    For these three calls, count whole texts with split=Split(" +", "merged_with_next"), which cuts
-    the least: only before each run of spaces.
     """
     specials = _special_tokens(special_tokens)
     normalizers = _build_normalizers(_normalizers(normalize))
@@ -1986,8 +1987,8 @@ class Unigram:
     >>> Unigram({"a": -1.0, "aa": -1.5}).segment("aaaxy")
     ['a', 'aa', 'xy']
 
-    So that ids, counts or plain probabilities are not taken for scores, it refuses numbers of which
-    some are above 0 and none is below.
+    If some score is above 0, another must be below 0. Otherwise the numbers are refused, since they
+    look like ids, counts or plain probabilities.
     """
 
     def __init__(
@@ -2677,7 +2678,7 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
 class _Pipeline:
     """All that a tokenizer is, in the order in which text meets it."""
 
-    normalizers: Sequence["_Finder | _Rewrite"]  # the first one finds the special tokens
+    normalizers: Sequence["_Stage"]  # the first one finds the special tokens
     pre_tokenizers: Sequence["_Splitter | _Rewrite"]
     model: _Model
     vocabulary: Final["_Vocabulary"]  # a bare string would break an import by the file's path
@@ -3073,7 +3074,35 @@ class _Finder:
                         break
 
 
-_Stage = _Finder | _Rewrite | _Splitter
+class _DropLead:
+    """The stage that lets a counted word be read as if it stood inside a text.
+
+    A file can treat the start of a text specially: it puts ▁ there, or strips spaces. So one
+    character, the *lead*, goes before the word and takes that treatment. This stage drops all that
+    came from the lead. In Llama 2, " cat" becomes "q cat", then "▁q▁cat", and then "▁cat".
+    """
+
+    @staticmethod
+    def with_lead(word: str) -> str:
+        """A word was cut from something of another kind, so the lead is of another kind too.
+        The letter is q because no normal form joins that to an accent."""
+        return ("." if word[:1].isalnum() else "q") + word
+
+    @staticmethod
+    def without_lead(chunk: "_Chunk") -> "_Chunk":
+        return chunk.slice(chunk.origin.starts.count(0), len(chunk.text))
+
+    @classmethod
+    def added_to(cls, pipeline: _Pipeline) -> _Pipeline:
+        """Put the stage after the normalizers and any `_Prepend`, so later rules see no lead."""
+        rules = pipeline.pre_tokenizers
+        ends = [i + 1 for i, rule in enumerate(rules) if isinstance(rule, _Prepend)]
+        place = max(ends, default=0)
+        early = [*pipeline.normalizers, *rules[:place], cls()]
+        return replace(pipeline, normalizers=early, pre_tokenizers=rules[place:])
+
+
+_Stage = _Finder | _Rewrite | _Splitter | _DropLead
 
 
 class _Origin(NamedTuple):
@@ -3168,35 +3197,14 @@ def _run_stage(stage: _Stage, chunks: Iterable[_Chunk], allowed: _Ids) -> Iterat
                 yield chunk.slice(start, end, id)
                 done = end
             yield chunk.slice(done, len(chunk.text)) if done else chunk
+        elif isinstance(stage, _DropLead):
+            yield stage.without_lead(chunk)
         elif not isinstance(stage, _Rewrite):
             yield from starmap(chunk.slice, stage._spans(chunk.text))
         elif stage.only_at_start and chunk.origin.starts[0] > 0:
             yield chunk
         else:
             yield chunk.rewritten(stage)
-
-
-class _DropLead(_Rewrite):
-    """The stage that lets a counted word be read as if it stood inside a text.
-
-    A file can treat the start of a text specially: it puts ▁ there, or strips spaces. So a letter,
-    the *lead*, goes before the word and takes that treatment. This stage then drops it again, with
-    all that was put before it. In Llama 2, " cat" goes by way of "q cat" and "▁q▁cat" to "▁cat".
-    """
-
-    LEAD = "q"  # no normal form joins this letter to an accent that follows it
-    only_at_start = True
-
-    def edits(self, text: str) -> Iterable[_Edit]:
-        return [(0, text.find(self.LEAD) + 1, "")]
-
-    @classmethod
-    def added_to(cls, pipeline: _Pipeline) -> _Pipeline:
-        """It follows the normalizers and any `_Prepend`. The other rules never see the lead."""
-        rules = pipeline.pre_tokenizers
-        ends = [i + 1 for i, rule in enumerate(rules) if isinstance(rule, _Prepend)]
-        place = max(ends, default=0)
-        return replace(pipeline, pre_tokenizers=[*rules[:place], cls(), *rules[place:]])
 
 
 def _trimmed(placed: Iterable[_Placed], text: str, added: Container[int]) -> Iterator[_Placed]:
@@ -5083,14 +5091,16 @@ def _stages_that_keep_all(pipeline: _Pipeline) -> list[_Stage]:
     return [stage for stage in pipeline.stages if not isinstance(stage, _LeaveOut)]
 
 
-def _model_words(pipeline: _Pipeline, corpus: _Texts, lead: str) -> Counter[str]:
+def _model_words(
+    pipeline: _Pipeline, corpus: _Texts, prepare: Callable[[str], str]
+) -> Counter[str]:
     """Count the words that a tokenizer's model would see, if it lacked no character."""
     stages = _stages_that_keep_all(pipeline)
     vocabulary = pipeline.vocabulary
     ids_to_cut_out = vocabulary.special_ids.difference(vocabulary.ordinary.values())
     words: Counter[str] = Counter()
     for text, count in _counted_texts(corpus):
-        for chunk in _run(stages, _as_chunk(lead + text), ids_to_cut_out):
+        for chunk in _run(stages, _as_chunk(prepare(text)), ids_to_cut_out):
             if chunk.id is None:
                 words[chunk.text] += count
     _require(words, "the corpus is empty: it has no words")
