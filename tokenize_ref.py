@@ -4270,8 +4270,9 @@ def _number_added_tokens(
     for text in dict.fromkeys(token["content"] for token in tokens):
         if text in model_ids:
             ids[text] = model_ids[text]
+        elif next_id in pieces:
+            raise TokenizerError(f"the added token {_quoted(text)} takes a used id")
         else:
-            _require(next_id not in pieces, f"the added token {_quoted(text)} takes a used id")
             ids[text] = next_id
             next_id += 1
     return ids
@@ -5270,9 +5271,10 @@ def _by_rank(name: str, value: Any) -> list[Any]:
 def _special_tokens(special_tokens: str | Sequence[str]) -> list[str]:
     tokens = _listed("special_tokens", special_tokens)
     for token in tokens:
-        shown = _quoted(token)
-        _require(len(_checked_text(token)) > 1, f"the token {shown} needs two characters or more")
-        _require(not re.search(BYTE_NAME, token), f"{shown} is reserved for byte fallback")
+        if len(_checked_text(token)) < 2:
+            raise TokenizerError(f"the token {_quoted(token)} needs two characters or more")
+        if re.search(BYTE_NAME, token):
+            raise TokenizerError(f"{_quoted(token)} is reserved for byte fallback")
     _require(len(set(tokens)) == len(tokens), "special_tokens lists a token twice")
     return ["".join(token) for token in tokens]  # as plain str, if they are of a subclass
 
