@@ -1368,10 +1368,9 @@ def word_counts():
     for name, path in paths.items():
         yield within_2_percent(f"counts, {name}", ratios(tr.load(path), verbs, "words", inputs))
     inputs["Python"], least = source_code()[:40_000], tr.Split(" +", "merged_with_next")
-    for name in "phi3", "prefix-space", "t5", "xlm-r":
-        found = ratios(
-            tr.load(path_of(name)), verbs if name == "phi3" else verbs[:1], least, inputs
-        )
+    jobs = {"phi3": verbs, "prefix-space": ["measure"], "t5": ["measure"], "xlm-r": ["measure"]}
+    for name, calls in jobs.items():
+        found = ratios(tr.load(path_of(name)), calls, least, inputs)
         yield within_2_percent(f"counts cut only at spaces, {name}", found)
 
 
@@ -1386,11 +1385,10 @@ def other_corpora():
     corpora = {"text": " " + text, "a list of words": list(tr.count_words(text))}
     corpora["counts of indented lines"] = Counter(code.splitlines())
     corpora["counts without spaces"] = Counter(text.split())
-    for name in "phi3", "metaspace-first", "gpt2":
+    with_counts = corpora | {"word counts": tr.count_words(text)}  # GPT-2 puts nothing in front
+    for name, given in ("phi3", corpora), ("metaspace-first", corpora), ("gpt2", with_counts):
         tok, old = tr.load(path_of(name)), release().load(path_of(name))
-        if name == "gpt2":  # it puts nothing before a text, so no corpus is read otherwise
-            corpora["word counts"] = tr.count_words(text)
-        cases = [(kind, results(tok, each), results(old, each)) for kind, each in corpora.items()]
+        cases = [(kind, results(tok, each), results(old, each)) for kind, each in given.items()]
         yield f"{LAST_RELEASE}: other corpora, {name}", cases
 
 
