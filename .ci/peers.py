@@ -89,7 +89,7 @@ HUB = {
 RANK_FILES = "cl100k_base", "o200k_base"
 RELEASES = {"1.0.0": "16a90ae", "1.1.0": "dc616ac", "1.2.0": "7d2a8b1", "1.3.0": "d828199"}
 RELEASES |= {"1.4.0": "67de29a", "2.0.0": "bb535cf", "2.1.0": "4dd8858", "2.2.0": "17a05a3"}
-RELEASES |= {"2.3.0": "9a132a0", "2.4.0": "082521e", "2.5.0": "36a079d"}
+RELEASES |= {"2.3.0": "9a132a0", "2.4.0": "082521e", "2.5.0": "36a079d", "2.6.0": "d29be07"}
 LAST_RELEASE = [*RELEASES][-1]  # calls are compared with this one, and saved files with all
 warnings.filterwarnings("ignore", "other libraries ignore|some .* no id|the vocabulary has")
 warnings.filterwarnings("ignore", "tokenizer.json has no byte fallback")
@@ -1761,7 +1761,7 @@ def released_commands():
     english, kannada = data("udhr/eng.txt"), data("udhr/kan.txt")
     both = f"{english} {kannada}"
     commands = [
-        f"train {both} -o bpe --vocab-size 900 --temperature 5 --keep-marks",
+        f"train {both} -o bpe --vocab-size 900 --temperature 1 --keep-marks",
         f"train {both} -o uni --vocab-size 900 --algorithm unigram --normalize nfkc lowercase",
         f"train {both} -o wp --vocab-size 900 --algorithm wordpiece --split bert --score ratio "
         "--special-tokens [C] --template $A --no-byte-fallback --coverage 0.99",
