@@ -1096,6 +1096,7 @@ from itertools import chain, permutations
 
 ALGORITHMS = ["bpe", "wordpiece", "unigram"]
 PLAIN = {"split": "whitespace", "byte_fallback": False}
+BEFORE_SPACES = tr.Split(" +", "merged_with_next")
 
 
 @cache
@@ -1863,8 +1864,21 @@ def test_a_tiny_corpus_warns_how_little_text_there_was():
     "temperature, large, small",
     [(5, 1000, 631), (1, 1000, 100), (0.5, 10_000, 100), (math.inf, 1000, 1000)],
 )
-def test_balance_gives_shares_by_a_power_of_the_word_count(temperature, large, small):
+def test_balance_gives_shares_by_a_power_of_the_size(temperature, large, small):
     assert tr.balance({"x": {"a": 1000}, "y": {"b": 100}}, temperature) == {"a": large, "b": small}
+
+
+@each("split", ["words", "gpt4", "none", BEFORE_SPACES])
+def test_balance_sizes_a_language_by_its_characters_whatever_the_split(split):
+    """English has four times the characters, so at temperature 2 Chinese gets the weight 2."""
+    english = tr.count_words("the cat sat on the old mats." * 1000, split=split)
+    chinese = tr.count_words("猫坐在垫子上。" * 1000, split=split)
+    assert tr.balance({"en": english, "zh": chinese}, 2) == english + chinese + chinese
+
+
+def test_balance_keeps_its_keys_as_they_are():
+    lines = {"x": {"a cat\n": 4, "": 9}, "y": {"a bat\n": 1}}
+    assert tr.balance(lines, 2) == {"a cat\n": 4, "a bat\n": 2}
 
 
 @each(
@@ -1872,6 +1886,8 @@ def test_balance_gives_shares_by_a_power_of_the_word_count(temperature, large, s
     [
         ({"x": {"a": 1}}, 0, "temperature must be above 0"),
         ({"x": {}}, 5, "'x' has no words"),
+        ({"x": {"": 1}}, 5, "'x' has no words"),
+        ({"x": {"a": 0}}, 5, "the count of 'a' must be an integer of at least 1"),
         ({"x": "text"}, 5, "'x' needs word counts"),
         ({}, 5, "no languages"),
     ],
@@ -4249,7 +4265,7 @@ def test_a_mapping_is_judged_as_a_whole_and_anything_else_is_texts(load, corpus,
     assert tok.measure(corpus).tokens == tokens
 
 
-@each("split", ["words", "gpt2", "gpt4", tr.Split(" +", "merged_with_next")])
+@each("split", ["words", "gpt2", "gpt4", BEFORE_SPACES])
 def test_counts_by_each_rule_that_keeps_spaces_are_read_as_words(load, split):
     tok = load(normalizer=normalizers(component("NFD"), *LIKE_LLAMA["normalizers"]))  # only bytes
     for text in random_texts(100):
@@ -4280,7 +4296,7 @@ def test_a_counted_word_is_whole_whatever_a_normalizer_makes_of_the_lead(load, d
 def test_the_split_that_cuts_the_least_keeps_indents_and_the_number_of_words(load):
     tok = load(model=bpe([*"▁a,\n", "▁▁", "▁▁▁▁"], ["▁ ▁", "▁▁ ▁▁"]), normalizer=SPACES)
     text = "a, a\n    a,a"
-    counts = tr.count_words(text, split=tr.Split(" +", "merged_with_next"))
+    counts = tr.count_words(text, split=BEFORE_SPACES)
     assert tok.measure(counts) == tok.measure(text) == (9, 3, 12, 0, 0, 3)
 
 
@@ -4392,6 +4408,15 @@ def test_train_takes_the_options_and_compare_tabulates_the_cost(tmp_path):
     table = run("compare", "-m", "m", "big", "small", cwd=tmp_path).stdout.decode().splitlines()
     assert table[1].split() == "m big 80 1.33 2.12 0.00% 0.00% 1.00".split()
     assert table[2].split() == "m small 2 1.00 2.50 0.00% 0.00% 0.03".split()
+
+
+def test_temperature_sizes_a_file_by_its_characters(tmp_path):
+    """Both files have 12 letters. Sized by words, the second would get the weight 5.9."""
+    (tmp_path / "spaced").write_text("ab ab ab ab ab ab")
+    (tmp_path / "unspaced").write_text("xyxycdefghij")
+    flags = "--merges 1 --split whitespace --temperature 100".split()
+    assert run("train", "spaced", "unspaced", "-o", "m", *flags, cwd=tmp_path).returncode == 0
+    assert tr.load(tmp_path / "m").model.merges == (("a", "b"),)
 
 
 @each(

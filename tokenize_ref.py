@@ -1477,12 +1477,15 @@ def count_words(
 def balance(
     counts_by_language: Mapping[Any, Mapping[str, int]], temperature: float
 ) -> Counter[str]:
-    """Mix languages so that the share of one with n words goes as n ** (1 / temperature).
+    """Mix languages so that the share of one with n characters goes as n ** (1 / temperature).
 
     This is temperature sampling (NLLB Team 2022) with weights in place of random draws: 1 keeps
     the shares as they are, and higher values even them out. Each language's counts are multiplied
     by a weight, the least of which is 1, and rounded, halves to even. Some papers give the exponent
     α instead, and the temperature is 1 / α: for XLM-R's α of 0.3, pass 3.33.
+
+    The keys stay as they are. Their characters give the size, since the number of words depends on
+    the split rule: a Chinese text without spaces can be one word.
 
     >>> balance({"large": {"a": 1000}, "small": {"b": 100}}, temperature=5)
     Counter({'a': 1000, 'b': 631})
@@ -1495,16 +1498,16 @@ def balance(
     for name, counts in counts_by_language.items():
         shown = _quoted(name)
         _require(isinstance(counts, Mapping), f"{shown} needs word counts, as from count_words")
-        languages.append(count_words(counts))
+        languages.append({word: count for word, count in _counted_texts(counts) if word})
         _require(languages[-1], f"{shown} has no words")
-    totals = [counts.total() for counts in languages]
+    sizes = list(map(_length, languages))
     exponent = 1 / temperature - 1
-    lightest = min(totals) if exponent > 0 else max(totals)
+    lightest = min(sizes) if exponent > 0 else max(sizes)
     mixed: Counter[str] = Counter()
-    for counts, total in zip(languages, totals, strict=True):
-        fits = exponent * math.log10(total / lightest) < 100
+    for counts, size in zip(languages, sizes, strict=True):
+        fits = exponent * math.log10(size / lightest) < 100
         _require(fits, f"temperature {temperature} is so low that a weight passes 1e100")
-        weight = (total / lightest) ** exponent
+        weight = (size / lightest) ** exponent
         mixed.update({word: round(count * weight) for word, count in counts.items()})
     return mixed
 
@@ -5754,8 +5757,9 @@ def _train_flags(parser: _Parser) -> None:
     add("--keep-marks", action="store_true", help="BPE: keep letters with their combining marks")
     add("--score", choices=["likelihood", "ratio"], help="WordPiece (default: likelihood)")
     about = (
-        "balance two or more files as languages: 1 keeps their shares, and more evens them out. "
-        "T is 1 / alpha, so XLM-R's alpha of 0.3 is 3.33. With one file it does nothing"
+        "balance two or more files as languages: 1 keeps their shares of the characters, and more "
+        "evens them out. T is 1 / alpha, so XLM-R's alpha of 0.3 is 3.33. With one file it does "
+        "nothing"
     )
     add("--temperature", metavar="T", type=float, help=about)
 
