@@ -1361,7 +1361,7 @@ def test_allow_special_takes_the_mapping_of_special_tokens_or_a_part_of_it():
     assert pieces(plain, "<s>", allow_special=plain.special_tokens) == ["<", "s", ">"]
 
 
-@each("mapping", [{"<s>": False}, {"<t>": True}, {"<t>": 0}, {"<s>": None}])
+@each("mapping", [{"<s>": False}, {"<t>": True}, {"<t>": 0}, {"<s>": None}, {"<s>": 1, "<t>": 0}])
 def test_allow_special_refuses_a_mapping_to_anything_but_the_tokens_ids(mapping):
     tok = tr.Tokenizer(tr.BPE([]), special_tokens=["<s>", "<t>"])
     with refused("must map special tokens to their ids"):
@@ -4249,20 +4249,50 @@ def test_a_counted_word_can_be_an_added_token_that_must_stand_alone(load):
     [
         ({" a": 1}, 1),  # words: ▁a
         ({" a": 1, "b": 10}, 11),  # ▁a, b
+        ({" a": 1, "b": 998}, 999),  # just over a thousandth
+        ({" a": 9, "b b": 1}, 12),  # one phrase is outvoted
+        ({",\n": 2, "b": 10}, 14),  # as gpt4 cuts it
+        ({" a\nb": 2, "b": 10}, 16),  # as BEFORE_SPACES cuts it
         ({"\n": 1, "b": 10}, 11),  # a line end is enough
         ({"\n  ": 1, "b": 10}, 12),  # and an indent is no other text
         ({" ": 1, "": 10}, 1),
         ({"b": 10}, 20),  # texts: ▁ b
         ({"b": 10, "": 1}, 20),
-        ({" a": 1, "b b": 10}, 42),  # ▁▁ a
+        ({" a": 1, "b": 999}, 2000),  # ▁▁ a; a thousandth is too little
+        ({" a": 1, "b b": 10}, 42),
+        ({" a": 9, "b b": 9}, 54),  # a tie
+        ({"b\n": 10, "\n": 1}, 32),  # lines of one word, and a blank one
         ({" a": 1, "b\n b": 10}, 52),
         (" a", 2),
         ([" a", "b"], 4),
     ],
 )
-def test_a_mapping_is_judged_as_a_whole_and_anything_else_is_texts(load, corpus, tokens):
-    tok = load(model=bpe([*"▁ab\n", "▁▁", "▁a"], ["▁ ▁", "▁ a"]), normalizer=LIKE_LLAMA)
+def test_the_counts_decide_how_a_mapping_is_read_and_anything_else_is_texts(load, corpus, tokens):
+    tok = load(model=bpe([*"▁ab,\n", "▁▁", "▁a"], ["▁ ▁", "▁ a"]), normalizer=LIKE_LLAMA)
     assert tok.measure(corpus).tokens == tokens
+
+
+def test_one_added_phrase_changes_nothing_for_the_other_counts(load):
+    tok = load(model=WITH_COMMA, normalizer=LIKE_LLAMA)
+    counts = {" ab": 20, " ba": 10, " a b": 1}
+    assert tok.measure(counts).tokens == 53  # ▁ab, then ▁ b a, and then ▁a ▁ b
+    assert new_pieces(tok, counts, 2) == ["▁b", "▁ba"]
+    assert pieces(tok.restrict(counts, 20), "ab") == ["▁ab"]
+
+
+@each(
+    "corpus, cause",
+    [({7: 1}, "expected a str, not int"), ({" a": "1"}, "the count of ' a' must be an integer")],
+)
+def test_a_mapping_is_checked_before_its_keys_vote(corpus, cause):
+    tok = trained("bpe")
+    for call in (
+        tok.measure,
+        partial(tok.restrict, min_frequency=1),
+        partial(tok.extend, new_pieces=1),
+    ):
+        with refused(cause):
+            call(corpus)
 
 
 @each("split", ["words", "gpt2", "gpt4", BEFORE_SPACES])
@@ -4284,7 +4314,7 @@ def test_a_counted_word_loses_nothing_of_its_own_with_the_lead(load):
     stages = ALWAYS_SPACED["T5"] | {"normalizer": component("NFC")}
     tok = load(model=bpe("▁q.\u0301"), **stages)
     for word, tokens in (" q", 2), ("q.", 2), (".q", 2), ("\u0301", 1), ("q\nq.", 4):
-        assert tok.measure({word: 1, "\n": 1}).tokens == tokens
+        assert tok.measure({word: 1, "\n": 2}).tokens == tokens
 
 
 @each("dot", ["", " ", " . "])

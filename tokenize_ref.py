@@ -887,7 +887,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache, partial, reduce
-from itertools import accumulate, chain, groupby, islice, repeat, starmap
+from itertools import accumulate, chain, dropwhile, groupby, islice, repeat, starmap
 from numbers import Integral, Real
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Self, TypeVar, Union
@@ -5293,13 +5293,34 @@ def _counted_texts(corpus: _Texts) -> Iterator[tuple[str, int]]:
             yield _checked_text(text), 1
 
 
+def _is_text(key: str) -> bool:
+    r"""Is this key of a mapping a text, such as "a cat" or "cat\n", and not a word?
+
+    A word can hold a line end too: the rule gpt4 leaves ".\n", and a cut only before spaces leaves
+    " cat\nThe".
+    """
+    if " " in key.lstrip():
+        return True
+    from_first_letter = dropwhile(lambda char: not char.isalnum(), key)  # or from the first digit
+    return not key.startswith(" ") and any(map(str.isspace, from_first_letter))
+
+
 def _has_spaced_words(corpus: _Texts) -> bool:
-    """Is this a mapping of words that carry their own spaces? `count_words` states the rule."""
+    """Is this a mapping of words that carry their own spaces? Its keys vote, by their counts.
+
+    A key without whitespace could be either a word or a line, so it has no vote. The words must win
+    by a margin, or one stray " " would decide for a mapping in which no other key votes.
+    """
     if not isinstance(corpus, Mapping):
         return False
-    keys = list(map(_checked_text, corpus))
-    has_spaces = any(key.startswith(" ") or key.isspace() for key in keys)
-    return has_spaces and not any(" " in key.lstrip() for key in keys)
+    votes = total = 0
+    for key, count in _counted_texts(corpus):
+        total += count
+        if _is_text(key):
+            votes -= count
+        elif any(map(str.isspace, key)):
+            votes += count
+    return 1000 * votes > total
 
 
 def _checked_pieces(pieces: Iterable[str]) -> tuple[str, ...]:
