@@ -1826,6 +1826,43 @@ def test_ids_run_from_special_tokens_to_learned_pieces_and_shards_add_up():
         assert list(tr.train(corpus, vocab_size=261, **options).vocab) == expected
 
 
+@each("keepends", [False, True])
+@each("algorithm", ALGORITHMS)
+def test_counted_lines_train_as_the_lines_do(algorithm, keepends):
+    lines = 3 * "The cat<s>sat.\n\nThe mat sat.\nThe cat<s>sat.\n".splitlines(keepends)
+    options = {"special_tokens": ["<s>"], "normalize": "lowercase"}
+    counted, listed = (exhaust(corpus, algorithm, **options) for corpus in (Counter(lines), lines))
+    assert counted[0].vocab == listed[0].vocab and counted[1] == listed[1]
+
+
+@each(
+    "key, words",
+    [
+        ("A cat", ["a", " cat"]),  # texts: a space after other text,
+        ("  A cat", [" ", " a", " cat"]),
+        (", ", [",", " "]),
+        ("Cat\n", ["cat", "\n"]),  # or no space first, and whitespace after a letter or digit
+        ("猫。\n", ["猫", "。", "\n"]),
+        ("\t7\tA", ["\t", "7", "\t", "a"]),
+        ("A#b", ["A#b"]),  # words, even where the rule would cut them
+        (" Cat\nThe", [" Cat\nThe"]),
+        ("_.\n", ["_.\n"]),
+        ("\tCat", ["\tCat"]),
+        ("\n  ", ["\n  "]),
+        ("", []),
+    ],
+)
+def test_only_a_key_that_is_a_text_is_normalized_and_split(key, words):
+    assert tr.count_words({key: 3}, normalize="lowercase") == Counter(3 * words)
+
+
+@each("split", [*tr._RULES, BEFORE_SPACES])
+def test_counts_of_words_stay_as_they_are(split):
+    options = {"split": split, "normalize": ["nfkc", "lowercase"], "special_tokens": ["<s>"]}
+    counts = tr.count_words([CORPUS, *SPACING, *random_texts(200)], **options)
+    assert tr.count_words(counts, **options) == counts
+
+
 @each("algorithm", ALGORITHMS)
 def test_coverage_leaves_the_rarest_characters_out_of_every_piece(algorithm):
     tok, _ = exhaust({"aabb": 4, "azbz": 1}, algorithm, coverage=0.9)

@@ -862,6 +862,7 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 # - its EM multiplies where Part I adds logs, so a Unigram score can differ in its twelfth decimal.
 #   Rarely that turns a near-tie, and so changes which pieces are learned, or their order;
 # - no piece is learned that would pass 1,000 characters;
+# - a counted key that is a text, such as "a cat", is split into words: see `count_words`;
 # - a dropout of 0 takes no draws;
 # - Unigram.segment returns a run of unknown characters as one piece, which changes no id.
 #
@@ -1204,7 +1205,7 @@ class Tokenizer:
 
     def measure(self, corpus: _Texts) -> Measurement:
         """Count what `corpus` costs, without the template. A string is text, and never a file's
-        name. A mapping is texts or words with their counts: see `count_words`."""
+        name. A mapping is words or lines with their counts: see `count_words`."""
         vocabulary = self._pipeline.vocabulary
         usage, words, size = self._usage(corpus)
         tokens = usage.total()
@@ -1292,7 +1293,7 @@ class Tokenizer:
         Every new merge makes a new piece. So an old piece that no merge reaches stays out of reach,
         and ▁his can go on being spelled ▁ + his. Pieces that `restrict` made rare stay rare.
 
-        `corpus` is normalized and split. It is text, or a mapping of texts or words to their
+        `corpus` is normalized and split. It is text, or a mapping of words or lines to their
         counts: see `count_words`.
 
         >>> tok = Tokenizer(BPE([("l", "o")])).extend("low", new_pieces=2, special_tokens=["<s>"])
@@ -1349,9 +1350,8 @@ def train(
     """Train a "bpe", "wordpiece" or "unigram" tokenizer of `vocab_size` ids in all.
 
     `corpus` is a string, which is text and never a file's name; an iterable of strings, which is
-    read once; or a mapping of words to counts. Counts are neither normalized nor split, so make
-    them with the same `split` and `normalize`. If the corpus is too small to fill the vocabulary,
-    the result is smaller and there is a warning.
+    read once; or a mapping of words or lines to their counts: see `count_words`. If the corpus is
+    too small to fill the vocabulary, the result is smaller and there is a warning.
 
     Pass whole texts. No word crosses two strings, so from an open file, which is read as lines, a
     blank line or a line end with its indent is never learned. Source code then costs more tokens.
@@ -1434,44 +1434,61 @@ def count_words(
     normalize: str | Sequence[str] = (),
     special_tokens: Sequence[str] = (),
 ) -> Counter[str]:
-    """Count the words of a string, or of an iterable of strings, reading one string at a time.
+    r"""Count the words of a corpus, reading one string at a time.
 
     Special tokens are cut out, and the text between them is normalized and split. Counts are all
     that training needs, and those of a corpus's shards add up, so several processes can make them.
-    Give them the options that `train` gets. A mapping is counts already, and is only checked.
 
     >>> count_words(["to be or", "not to be"], split="whitespace")
     Counter({'to': 2, 'be': 2, 'or': 1, 'not': 1})
 
-    A tokenizer's `measure`, `restrict` and `extend` take counts too, from here or from `balance`.
-    For them, count whole texts with split=Split(" +", "merged_with_next"). That cuts the least:
-    only before each run of spaces.
+    Counted words and counted lines both work as a corpus: here, in `train`, and in a tokenizer's
+    `measure`, `restrict` and `extend`. Count words for `train` with the options that it gets. For
+    the last three, count whole texts with split=Split(" +", "merged_with_next"), which cuts little.
 
-    Those three judge a mapping as a whole, so one key can decide for all. The keys are words that
-    carry their own spaces if some key starts with a space or is only whitespace, and no key has a
-    space after other text, as "a cat" has. Each is then read as if it stood inside a text. So
-    Llama 2, which puts ▁ before every text, reads " cat" as "▁cat", and "cat" as "cat". The keys of
-    any other mapping, such as English lines or words without their spaces, are whole texts.
+    >>> count_words({"To be": 3, "be": 1}, split="whitespace", normalize="lowercase")
+    Counter({'be': 4, 'to': 3})
 
-    Counted words give only about what their text gives, since they do not show their neighbours:
-    - They do not show which word began a text, so that word misses its ▁. So does a line's first
-      word, if the file reads a line end as a space, as T5's does.
-    - No token crosses a cut between two keys. In a text, some of Gemma's Tibetan pieces do, and so
-      do Python's indents, and T5's one token for a whole run of unknown characters.
-    - `measure` takes the keys "cat" and "," for two words, which lowers its fertility.
+    How is a line told from a word? A key is a *text* if it has a space after other text ("a cat").
+    It is one too if it starts with no space, and has whitespace after a letter or digit ("cat.\n").
+    - This function and `train` normalize and split each text, and take any other key as it is.
+    - The last three read all keys alike, so the keys that hold whitespace vote, by their counts.
+      If words beat texts by over a thousandth of all counts, each key is read as a part of a text.
+      Otherwise each is a whole text, before which a file such as Llama 2's puts ▁.
+    To have every key read as a whole text, pass Counter(mapping).elements().
+
+    Counts give only about what their text gives, since there are things that they cannot show:
+    - Missing whitespace. `train` learns no spaces from Counter(text.split()), and does not split a
+      line that has no whitespace. If a corpus has almost none, as Chinese lines without their ends
+      do, its words pass for whole texts, and Llama 2's `measure` is up to a fifth too high.
+    - Where a file would put ▁ without a space. The first word of a text misses it. So does that of
+      a line, if the file reads a line end as a space, as T5's does.
+    - Tokens that cross a cut between two keys. Some of Gemma's Tibetan pieces do, and so do
+      Python's indents, and T5's one token for a whole run of unknown characters.
+    - That "cat" and "," stood together. `measure` counts two words, which lowers its fertility.
     """
     specials = _special_tokens(special_tokens)
     normalizers = _build_normalizers(_normalizers(normalize))
     splits = _splits(split)
-    if isinstance(corpus, Mapping):
-        return Counter({word: count for word, count in _counted_texts(corpus) if word})
-    texts = (text for text, _ in _counted_texts(corpus))
-    if specials or normalizers:
-        finder = _Finder({token: _Added(id) for id, token in enumerate(specials)})
-        run = partial(_run, [finder, *normalizers], allowed=range(len(specials)))
-        chunks = chain.from_iterable(map(run, map(_as_chunk, texts)))
-        texts = (chunk.text for chunk in chunks if chunk.id is None)
-    return Counter(_split_all(splits, texts))
+    finder = _Finder({token: _Added(id) for id, token in enumerate(specials)})
+    run = partial(_run, [finder, *normalizers], allowed=range(len(specials)))
+
+    def words_of(texts: Iterable[str]) -> Iterable[str]:
+        if specials or normalizers:
+            chunks = chain.from_iterable(map(run, map(_as_chunk, texts)))
+            texts = (chunk.text for chunk in chunks if chunk.id is None)
+        return _split_all(splits, texts)
+
+    if not isinstance(corpus, Mapping):
+        return Counter(words_of(text for text, _ in _counted_texts(corpus)))
+    counts: Counter[str] = Counter()
+    for key, count in _counted_texts(corpus):
+        if _is_text(key):
+            for word in words_of([key]):
+                counts[word] += count
+        elif key:
+            counts[key] += count
+    return counts
 
 
 def balance(
