@@ -4270,10 +4270,11 @@ def test_a_counted_word_gets_no_prefix_space_at_byte_level(load):
     assert tok.measure({" ab": 1, ",": 10}).tokens == 11
 
 
-def test_a_counted_word_gets_the_space_that_a_file_puts_before_every_word(load):
+def test_a_counted_word_gets_the_space_that_a_file_puts_before_each_later_word(load):
     tok = load(model=WITH_COMMA, **with_metaspace(component("Whitespace")))
     assert pieces(tok, " ab,ab") == ["▁ab", "▁", ",", "▁ab"]
-    assert tok.measure({" ab": 1, ",": 1, "ab": 1}).tokens == 4
+    assert tok.measure({" ab,ab": 1}).tokens == 4
+    assert tok.measure({" ab": 1, ",": 10}).tokens == 11  # a key does not show what it followed
 
 
 def test_a_counted_word_can_be_an_added_token_that_must_stand_alone(load):
@@ -4354,10 +4355,41 @@ def test_a_counted_word_loses_nothing_of_its_own_with_the_lead(load):
         assert tok.measure({word: 1, "\n": 2}).tokens == tokens
 
 
-@each("dot", ["", " ", " . "])
-def test_a_counted_word_is_whole_whatever_a_normalizer_makes_of_the_lead(load, dot):
-    tok = load(normalizer=component("Replace", pattern={"String": "."}, content=dot))
-    assert tok.measure({"aqua": 1, " ": 1}).tokens == 5
+def test_a_counted_word_whose_letters_compose_stays_whole():
+    tok = tr.Tokenizer(tr.BPE([]), normalize="nfkc")  # four letters become three, of 3 bytes each
+    assert tok.measure({"ㅋㅋㅠㅠ": 1, " ": 1}).tokens == 10
+
+
+@each("new", ["", " ", " . "])
+def test_a_counted_word_is_whole_whatever_a_normalizer_makes_of_the_lead(load, new):
+    tok = load(normalizer=component("Replace", pattern={"Regex": "[^a-z ]"}, content=new))
+    assert tok.measure({"aqua": 1, " aqua": 1}).tokens == 9
+
+
+@each("normalized", [False, True])
+@each("token", [".", "q", ".c", "q c", "\uffff"])
+def test_the_lead_meets_no_added_token(load, token, normalized):
+    tok = load(added_tokens=[added(token, normalized=normalized)])
+    assert tok.measure({"cat": 100, " cat": 1}).tokens == 304
+
+
+def test_a_files_prefix_meets_no_added_token_in_a_counted_word(load):
+    """The token is normalized too, so it is found as ▁cat, and only after a space."""
+    tok = load(normalizer=LIKE_LLAMA, added_tokens=[added("cat", normalized=True)])
+    assert len(tok.encode("cat,cat")) == 5
+    assert tok.measure({" cat": 1, ",": 1, "cat": 1}).tokens == 5
+
+
+def test_no_lead_follows_an_added_token_inside_a_counted_word(load):
+    tok = load(added_tokens=[added("<x>")])
+    assert tok.measure({" a<x>\nb": 1}).tokens == 5
+
+
+@each("key, index", [("é", 0), (" é", 1), (" aé", 2)])
+def test_the_lead_does_not_move_the_index_of_a_refused_character(load, key, index):
+    tok = load(model=bpe("▁a", unk_token="<unk>"), normalizer=LIKE_LLAMA)
+    with refused(f"no piece fits 'é', at index {index} "):
+        tok.measure({key: 1, " ": 1})
 
 
 def test_the_split_that_cuts_the_least_keeps_indents_and_the_number_of_words(load):

@@ -1217,19 +1217,17 @@ class Tokenizer:
         """Count each id in `corpus`, its whitespace-separated words, and its bytes."""
         usage: Counter[int] = Counter()
         words = size = 0
-        reader, prepare = self._reader(corpus)
+        reader = self._reader(corpus)
         for text, count in _counted_texts(corpus):
-            ids = reader.encode(prepare(text), add_special_tokens=False)
+            ids = reader.encode(text, add_special_tokens=False)
             usage.update(ids if count == 1 else {id: n * count for id, n in Counter(ids).items()})
             words += count * len(text.split())
             size += count * len(text.encode())
         return usage, words, size
 
-    def _reader(self, corpus: _Texts) -> tuple["Tokenizer", Callable[[str], str]]:
-        """Return the tokenizer that is to read `corpus`, and what to do to each string first."""
-        if _has_spaced_words(corpus):
-            return self._of(_DropLead.added_to(self._pipeline)), _DropLead.with_lead
-        return self, lambda text: text
+    def _reader(self, corpus: _Texts) -> "Tokenizer":
+        """Return the tokenizer that is to read the strings of `corpus`."""
+        return self._of(_DropLead.added_to(self._pipeline)) if _has_spaced_words(corpus) else self
 
     def restrict(self, corpus: _Texts, min_frequency: int) -> "Tokenizer":
         """Return a BPE tokenizer with the same ids that avoids the pieces rare in `corpus`.
@@ -1307,8 +1305,7 @@ class Tokenizer:
         tok = self._of(_with_specials(self._pipeline, specials)) if specials else self
         if corpus is None:
             return tok
-        reader, prepare = tok._reader(corpus)
-        words = _model_words(reader._pipeline, corpus, prepare)
+        words = _model_words(tok._reader(corpus)._pipeline, corpus)
         pieces, merges = _learn_more(tok._pipeline, words, new_pieces)
         larger = self._of(_with_pieces(tok._pipeline, pieces, merges))
         rules = ". Digits and one-byte characters may be left out too: see help(Tokenizer.extend)"
@@ -1461,8 +1458,8 @@ def count_words(
     - Missing whitespace. `train` learns no spaces from Counter(text.split()), and does not split a
       line that has no whitespace. If a corpus has almost none, as Chinese lines without their ends
       do, its words pass for whole texts, and Llama 2's `measure` is up to a fifth too high.
-    - Where a file would put ▁ without a space. The first word of a text misses it. So does that of
-      a line, if the file reads a line end as a space, as T5's does.
+    - Where a file adds ▁ to a word that has no space. A text's first word misses it. So does a
+      line's first word, if the file reads a line end as a space, as T5's does.
     - Tokens that cross a cut between two keys. Some of Gemma's Tibetan pieces do, and so do
       Python's indents, and T5's one token for a whole run of unknown characters.
     - That "cat" and "," stood together. `measure` counts two words, which lowers its fertility.
@@ -2849,6 +2846,7 @@ class _Replace(_Rewrite):
 
     pattern: str
     new: str
+    only_at_start: bool = False
 
     def edits(self, text: str) -> Iterable[_Edit]:
         if not text:  # a decoder can get an empty piece, in which Hugging Face finds no match
@@ -3094,31 +3092,30 @@ class _Finder:
                         break
 
 
+_ADD_LEAD = _Replace(r"\A(?=\s)", "\uffff", only_at_start=True)  # U+FFFF is in no file's tokens
+
+
 class _DropLead:
     """The stage that lets a counted word be read as if it stood inside a text.
 
-    A file can treat the start of a text specially: it puts ▁ there, or strips spaces. So one
-    character, the *lead*, goes before the word and takes that treatment. This stage drops all that
-    came from the lead. In Llama 2, " cat" becomes "q cat", then "▁q▁cat", and then "▁cat".
+    A file can treat the start of a text specially: it puts ▁ there, or strips whitespace. So a word
+    that starts with whitespace gets one character in front, the *lead*. This stage drops the lead
+    and the file's ▁, which are just the characters whose origin ends at 0. In Llama 2, with ? for
+    the lead, " cat" becomes "? cat", then "▁?▁cat", and then "▁cat".
     """
-
-    @staticmethod
-    def with_lead(word: str) -> str:
-        """A word was cut from something of another kind, so the lead is of another kind too.
-        The letter is q because no normal form joins that to an accent."""
-        return ("." if word[:1].isalnum() else "q") + word
-
-    @staticmethod
-    def without_lead(chunk: "_Chunk") -> "_Chunk":
-        return chunk.slice(chunk.origin.starts.count(0), len(chunk.text))
 
     @classmethod
     def added_to(cls, pipeline: _Pipeline) -> _Pipeline:
-        """Put the stage after the normalizers and any `_Prepend`, so later rules see no lead."""
+        """Drop before added tokens are sought again, and once more after any later `_Prepend`."""
+        first_finder, *rest = pipeline.normalizers
+        rewrites = [stage for stage in rest if isinstance(stage, _Rewrite)]
+        finders = [stage for stage in rest if isinstance(stage, _Finder)]
         rules = pipeline.pre_tokenizers
         ends = [i + 1 for i, rule in enumerate(rules) if isinstance(rule, _Prepend)]
         place = max(ends, default=0)
-        early = [*pipeline.normalizers, *rules[:place], cls()]
+        early: list[_Stage] = [first_finder, _ADD_LEAD, *rewrites, cls(), *finders]
+        if place:
+            early += [*rules[:place], cls()]
         return replace(pipeline, normalizers=early, pre_tokenizers=rules[place:])
 
 
@@ -3218,7 +3215,7 @@ def _run_stage(stage: _Stage, chunks: Iterable[_Chunk], allowed: _Ids) -> Iterat
                 done = end
             yield chunk.slice(done, len(chunk.text)) if done else chunk
         elif isinstance(stage, _DropLead):
-            yield stage.without_lead(chunk)
+            yield chunk.slice(chunk.origin.ends.count(0), len(chunk.text))
         elif not isinstance(stage, _Rewrite):
             yield from starmap(chunk.slice, stage._spans(chunk.text))
         elif stage.only_at_start and chunk.origin.starts[0] > 0:
@@ -5112,16 +5109,14 @@ def _stages_that_keep_all(pipeline: _Pipeline) -> list[_Stage]:
     return [stage for stage in pipeline.stages if not isinstance(stage, _LeaveOut)]
 
 
-def _model_words(
-    pipeline: _Pipeline, corpus: _Texts, prepare: Callable[[str], str]
-) -> Counter[str]:
+def _model_words(pipeline: _Pipeline, corpus: _Texts) -> Counter[str]:
     """Count the words that a tokenizer's model would see, if it lacked no character."""
     stages = _stages_that_keep_all(pipeline)
     vocabulary = pipeline.vocabulary
     ids_to_cut_out = vocabulary.special_ids.difference(vocabulary.ordinary.values())
     words: Counter[str] = Counter()
     for text, count in _counted_texts(corpus):
-        for chunk in _run(stages, _as_chunk(prepare(text)), ids_to_cut_out):
+        for chunk in _run(stages, _as_chunk(text), ids_to_cut_out):
             if chunk.id is None:
                 words[chunk.text] += count
     _require(words, "the corpus is empty: it has no words")
