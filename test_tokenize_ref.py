@@ -4995,6 +4995,12 @@ def test_the_readme_skips_the_blank_lines_of_a_codes_file(tmp_path):
     assert merges == [("l", "o"), ("\xa0", "\xa0")]
 
 
+def test_the_readme_strips_the_spaces_around_a_line_of_codes(tmp_path):
+    (tmp_path / "codes").write_bytes(b"#version: 0.2 \nl o \n lo w</w>  \r\nw \t ")
+    merges = recipe("codes_path", tr=tr, codes_path=tmp_path / "codes")["merges"]
+    assert merges == [("l", "o"), ("lo", "w</w>"), ("w", "\t")]
+
+
 def test_the_readme_refuses_older_codes_but_takes_a_byte_order_mark(tmp_path):
     (tmp_path / "old").write_text("l o\nlo w\nlow </w>\n")
     with pytest.raises(ValueError, match="the first line must be #version: 0.2"):

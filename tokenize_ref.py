@@ -1239,7 +1239,9 @@ class Tokenizer:
 
         For translation, train with split="whitespace", an `end_of_word` and no normalization. The
         command's --joiner prints the line's own text. Only with those options does each printed
-        symbol stand for one piece, so that the threshold holds for the symbols too.
+        symbol stand for one piece, so that the threshold holds for the symbols too. A symbol is
+        still several pieces if it holds a no-break space, a tab, or a letter that training never
+        saw.
 
         With the prefix ##, the Markdown heading ### can merge into the piece ###, which also stands
         for one # inside a word. With the suffix </w>, the text "x</w>" can merge into the piece
@@ -1459,7 +1461,8 @@ def count_words(
       line that has no whitespace. If a corpus has almost none, as Chinese lines without their ends
       do, its words pass for whole texts, and Llama 2's `measure` is up to a fifth too high.
     - Where a file adds ▁ to a word that has no space. A text's first word misses it. So does a
-      line's first word, if the file reads a line end as a space, as T5's does.
+      line's first word, if the file reads a line end as a space, as T5's does. So does the key ",",
+      if the file puts ▁ before each punctuation sign.
     - Tokens that cross a cut between two keys. Some of Gemma's Tibetan pieces do, and so do
       Python's indents, and T5's one token for a whole run of unknown characters.
     - That "cat" and "," stood together. `measure` counts two words, which lowers its fertility.
@@ -5362,7 +5365,7 @@ def _checked_scores(scores: Iterable[Any], limit: float = 1e100) -> list[float]:
 
 
 def _check_logarithms(scores: Collection[float]) -> None:
-    """One score above 0 shows nothing, since a .model gives such scores to user-defined pieces."""
+    """One score above 0 shows nothing: `load` gives those to a .model's user-defined pieces."""
     if max(scores, default=0) > 0 and min(scores) >= 0:
         cause = "the scores could be ids, counts or probabilities, since none is below 0"
         raise TokenizerError(f"{cause}: pass log-probabilities, such as math.log(count / total)")
