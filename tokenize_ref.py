@@ -896,7 +896,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, NoReturn, Sel
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
-__version__ = "2.6.0"
+__version__ = "2.7.0"
 __all__ += ["Tokenizer", "Token", "TokenizerError", "train", "Step", "count_words", "balance"]
 __all__ += ["BPE", "WordPiece", "Unigram", "pre_tokenize", "Split", "load", "save", "Measurement"]
 
@@ -1457,9 +1457,10 @@ def count_words(
     To have every key read as a whole text, pass Counter(mapping).elements().
 
     Counts give only about what their text gives, since there are things that they cannot show:
-    - Missing whitespace. `train` learns no spaces from Counter(text.split()), and does not split a
-      line that has no whitespace. If a corpus has almost none, as Chinese lines without their ends
-      do, its words pass for whole texts, and Llama 2's `measure` is up to a fifth too high.
+    - That a key such as "Yes." or "  pass\n" is a line. It is taken for a word, and is not split.
+    - Whitespace that was left out. `train` learns no spaces from Counter(text.split()). Words from
+      Chinese lines without their ends pass for whole texts, and with Llama 2 cost up to a fifth
+      more.
     - Where a file adds ▁ to a word that has no space. A text's first word misses it. So does a
       line's first word, if the file reads a line end as a space, as T5's does. So does the key ",",
       if the file puts ▁ before each punctuation sign.

@@ -1349,9 +1349,9 @@ def word_counts():
         made = tok.extend(corpus, new_pieces=300) if verb == "extend" else tok.restrict(corpus, 2)
         return made.measure(text).tokens
 
-    def ratios(tok, verbs, split, inputs):
+    def ratios(tok, verbs, split, inputs, added=()):
         for (language, text), verb in product(inputs.items(), verbs):
-            corpora = tr.count_words(text, split=split), text
+            corpora = tr.count_words(text, split=split) + Counter(added), text
             by_counts, by_text = (tokens(tok, verb, corpus, text) for corpus in corpora)
             yield (verb, language), by_counts / by_text
 
@@ -1367,6 +1367,8 @@ def word_counts():
     verbs = "measure", "extend", "restrict"
     for name, path in paths.items():
         yield within_2_percent(f"counts, {name}", ratios(tr.load(path), verbs, "words", inputs))
+    found = ratios(tr.load(paths["phi3"]), verbs, "words", inputs, added=[" New York"])
+    yield within_2_percent("counts and one phrase, phi3", found)
     inputs["Python"], least = source_code()[:40_000], tr.Split(" +", "merged_with_next")
     jobs = {"phi3": verbs, "prefix-space": ["measure"], "t5": ["measure"], "xlm-r": ["measure"]}
     for name, calls in jobs.items():
@@ -1374,8 +1376,18 @@ def word_counts():
         yield within_2_percent(f"counts cut only at spaces, {name}", found)
 
 
+def counted_lines():
+    """Counted lines stand for the lines, in a language without spaces too, and with blank ones."""
+    llama = tr.load(path_of("phi3"))
+    names = "eng", "cmn_hans", "jpn", "kan"
+    inputs = {name: [*lines(f"udhr/{name}.txt"), "\n"] for name in names}
+    for call in tr.count_words, llama.measure:
+        cases = [(name, call(Counter(given)), call(given)) for name, given in inputs.items()]
+        yield f"counted lines, in {call.__name__}", cases
+
+
 def other_corpora():
-    """Texts, and mappings of lines or of words without spaces, are read as ever."""
+    """Texts, and mappings of English lines or words, are read as in the last release."""
 
     def results(tok, corpus):
         merges = tok.extend(corpus, new_pieces=100).model.merges[-100:]
@@ -1385,10 +1397,10 @@ def other_corpora():
     corpora = {"text": " " + text, "a list of words": list(tr.count_words(text))}
     corpora["counts of indented lines"] = Counter(code.splitlines())
     corpora["counts without spaces"] = Counter(text.split())
-    with_counts = corpora | {"word counts": tr.count_words(text)}  # GPT-2 puts nothing in front
-    for name, given in ("phi3", corpora), ("metaspace-first", corpora), ("gpt2", with_counts):
+    corpora["word counts"] = tr.count_words(text)
+    for name in "phi3", "metaspace-first", "gpt2":
         tok, old = tr.load(path_of(name)), release().load(path_of(name))
-        cases = [(kind, results(tok, each), results(old, each)) for kind, each in given.items()]
+        cases = [(kind, results(tok, each), results(old, each)) for kind, each in corpora.items()]
         yield f"{LAST_RELEASE}: other corpora, {name}", cases
 
 
@@ -1613,6 +1625,8 @@ def few_texts():
 
 
 def released_training():
+    counting = {"split", "normalize", "special_tokens"}
+
     def cases():
         for options in training_options():
             tok, steps = trained_by(tr, options)
@@ -1622,6 +1636,9 @@ def released_training():
                 found += against_release(tok, old, few_texts())
                 larger = (each.extend(special_tokens=["<new>"]) for each in (tok, old))
                 found += against_release(*larger, ["a <new> b"])
+            given = {key: options[key] for key in options.keys() & counting}
+            counts = release().count_words(CORPUS.splitlines(keepends=True), **given)
+            found.append(("counts of words", tr.count_words(counts, **given), counts))
             yield from (((options, subject), *results) for subject, *results in found)
 
     yield f"{LAST_RELEASE}: training", cases()
@@ -1795,6 +1812,7 @@ USUAL += [released_commands, extended_llama, tied_scores, like_baichuan, saved_e
 USUAL += [saved_without_table, special_letters, known_letters, control_letters]
 USUAL += [kimi_and_trinity, random_patterns, own_files, readme, padding_and_truncation]
 USUAL += [word_counts, other_corpora, prefix_and_markdown, suffix_in_text, saved_with_a_long_strip]
+USUAL += [counted_lines]
 OTHERS = [all_saved_files, quality, random_version_2, real_gemma, extended, components, trained]
 OTHERS += [languages, recipes, like_yi, bert_flags, subword_nmt, treebank]
 OTHERS += [scripts, control_space, signal_recipe, transformers_recipe, patterns_in_version_2]
