@@ -1838,7 +1838,7 @@ def test_counted_lines_train_as_the_lines_do(algorithm, keepends):
 @each(
     "key, words",
     [
-        ("A cat", ["a", " cat"]),  # texts: a space after other text,
+        ("A cat", ["a", " cat"]),  # lines: a space after other text,
         ("  A cat", [" ", " a", " cat"]),
         (", ", [",", " "]),
         ("Cat\n", ["cat", "\n"]),  # or no space first, and whitespace after a letter or digit
@@ -1852,7 +1852,7 @@ def test_counted_lines_train_as_the_lines_do(algorithm, keepends):
         ("", []),
     ],
 )
-def test_only_a_key_that_is_a_text_is_normalized_and_split(key, words):
+def test_only_a_key_that_is_a_line_is_normalized_and_split(key, words):
     assert tr.count_words({key: 3}, normalize="lowercase") == Counter(3 * words)
 
 
@@ -4364,6 +4364,12 @@ def test_a_counted_word_whose_letters_compose_stays_whole():
 def test_a_counted_word_is_whole_whatever_a_normalizer_makes_of_the_lead(load, new):
     tok = load(normalizer=component("Replace", pattern={"Regex": "[^a-z ]"}, content=new))
     assert tok.measure({"aqua": 1, " aqua": 1}).tokens == 9
+
+
+@each("blank", " \n\t\u3000")
+def test_a_counted_word_keeps_the_whitespace_that_a_file_strips_from_a_text(load, blank):
+    tok = load(normalizer=component("Strip", strip_left=True, strip_right=False))
+    assert tok.measure({blank + "a": 1}).tokens == len(blank.encode()) + 1
 
 
 @each("normalized", [False, True])

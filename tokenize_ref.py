@@ -862,7 +862,7 @@ if __name__ == "__main__" and not sys.argv[1:]:  # arguments are for Part III
 # - its EM multiplies where Part I adds logs, so a Unigram score can differ in its twelfth decimal.
 #   Rarely that turns a near-tie, and so changes which pieces are learned, or their order;
 # - no piece is learned that would pass 1,000 characters;
-# - a counted key that is a text, such as "a cat", is split into words: see `count_words`;
+# - a counted line, such as the key "a cat", is split into words: see `count_words`;
 # - a dropout of 0 takes no draws;
 # - Unigram.segment returns a run of unknown characters as one piece, which changes no id.
 #
@@ -1237,11 +1237,10 @@ class Tokenizer:
         a rare piece is replaced by the two halves of the first merge that makes it, recursively.
         `corpus` is read as in `measure`.
 
-        For translation, train with split="whitespace", an `end_of_word` and no normalization. The
-        command's --joiner prints the line's own text. Only with those options does each printed
+        The command's --joiner prints the line's own text, cut into symbols. So for translation,
+        train with split="whitespace", an `end_of_word` and no normalization. Only then does each
         symbol stand for one piece, so that the threshold holds for the symbols too. A symbol is
-        still several pieces if it holds a no-break space, a tab, or a letter that training never
-        saw.
+        still several pieces if it holds a no-break space, a tab, or a letter not seen in training.
 
         With the prefix ##, the Markdown heading ### can merge into the piece ###, which also stands
         for one # inside a word. With the suffix </w>, the text "x</w>" can merge into the piece
@@ -1441,32 +1440,34 @@ def count_words(
     >>> count_words(["to be or", "not to be"], split="whitespace")
     Counter({'to': 2, 'be': 2, 'or': 1, 'not': 1})
 
-    Counted words and counted lines both work as a corpus: here, in `train`, and in a tokenizer's
-    `measure`, `restrict` and `extend`. Count words for `train` with the options that it gets. For
-    the last three, count whole texts with split=Split(" +", "merged_with_next"), which cuts little.
+    Counted words work wherever a corpus does. So do counted lines, best with their line ends.
+    - This function and `train` normalize and split a line, but take a word as it is. So count words
+      with the options that you will give to `train`.
+    - For `measure`, `restrict` and `extend`, count the words of whole texts, with
+      split=Split(" +", "merged_with_next"). That cuts the least: only before each run of spaces.
+      Llama 2 puts ▁ before a line, but not before a word: " cat" is "▁cat", and "cat" is "cat".
 
-    >>> count_words({"To be": 3, "be": 1}, split="whitespace", normalize="lowercase")
-    Counter({'be': 4, 'to': 3})
+    >>> count_words({"to be\n": 3, "not to be\n": 1}, split="whitespace")
+    Counter({'to': 4, 'be': 4, 'not': 1})
 
-    How is a line told from a word? A key is a *text* if it has a space after other text ("a cat").
-    It is one too if it starts with no space, and has whitespace after a letter or digit ("cat.\n").
-    - This function and `train` normalize and split each text, and take any other key as it is.
-    - The last three read all keys alike, so the keys that hold whitespace vote, by their counts.
-      If words beat texts by over a thousandth of all counts, each key is read as a part of a text.
-      Otherwise each is a whole text, before which a file such as Llama 2's puts ▁.
-    To have every key read as a whole text, pass Counter(mapping).elements().
+    Is a key a line? Yes, if it has a space after other text, as "a cat" has. Yes too, if it has no
+    space in front, and whitespace anywhere after a letter or digit, as "cat.\n" has.
 
-    Counts give only about what their text gives, since there are things that they cannot show:
-    - That a key such as "Yes." or "  pass\n" is a line. It is taken for a word, and is not split.
-    - Whitespace that was left out. `train` learns no spaces from Counter(text.split()). Words from
-      Chinese lines without their ends pass for whole texts, and with Llama 2 cost up to a fifth
-      more.
-    - Where a file adds ▁ to a word that has no space. A text's first word misses it. So does a
-      line's first word, if the file reads a line end as a space, as T5's does. So does the key ",",
-      if the file puts ▁ before each punctuation sign.
-    - Tokens that cross a cut between two keys. Some of Gemma's Tibetan pieces do, and so do
-      Python's indents, and T5's one token for a whole run of unknown characters.
-    - That "cat" and "," stood together. `measure` counts two words, which lowers its fertility.
+    `measure`, `restrict` and `extend` read all keys in one way, so do not mix words with lines. The
+    keys that hold whitespace vote with their counts, and the words must win by over a thousandth of
+    all counts. To have every key read as a line in any call, pass Counter(mapping).elements().
+
+    Counts give only about what their text gives:
+    - Some lines look like words: "  pass\n", and most Chinese lines without their ends. `train`
+      does not split those.
+    - `train` learns no spaces from Counter(text.split()).
+    - Words with almost no whitespace lose the vote, so Llama 2 gives each a ▁. That suits those of
+      text.split(), but it adds up to a fifth to the words of Chinese without line ends.
+    - Words that win the vote get no ▁ added. In a text a word gets one if it comes first, or after
+      a line end that T5 reads as a space. A few tokenizers add one at every cut, as before a comma.
+    - No token crosses a cut between two keys. In a text, some of Gemma's Tibetan pieces do, and so
+      do Python's indents, and T5's one token for a whole run of unknown characters.
+    - `measure` takes the keys "cat" and "," for two words, which lowers its fertility.
     """
     specials = _special_tokens(special_tokens)
     normalizers = _build_normalizers(_normalizers(normalize))
@@ -1484,7 +1485,7 @@ def count_words(
         return Counter(words_of(text for text, _ in _counted_texts(corpus)))
     counts: Counter[str] = Counter()
     for key, count in _counted_texts(corpus):
-        if _is_text(key):
+        if _is_line(key):
             for word in words_of([key]):
                 counts[word] += count
         elif key:
@@ -1502,8 +1503,8 @@ def balance(
     by a weight, the least of which is 1, and rounded, halves to even. Some papers give the exponent
     α instead, and the temperature is 1 / α: for XLM-R's α of 0.3, pass 3.33.
 
-    The keys stay as they are. Their characters give the size, since the number of words depends on
-    the split rule: a Chinese text without spaces can be one word.
+    The keys stay as they are, even if they are lines. A language is sized by its characters because
+    its number of words depends on the split rule: a Chinese text without spaces can be one word.
 
     >>> balance({"large": {"a": 1000}, "small": {"b": 100}}, temperature=5)
     Counter({'a': 1000, 'b': 631})
@@ -3096,7 +3097,7 @@ class _Finder:
                         break
 
 
-_ADD_LEAD = _Replace(r"\A(?=\s)", "\uffff", only_at_start=True)  # U+FFFF is in no file's tokens
+_ADD_LEAD = _Replace(r"\A(?=\s)", "\uffff", only_at_start=True)  # a noncharacter, not for text
 
 
 class _DropLead:
@@ -3110,7 +3111,8 @@ class _DropLead:
 
     @classmethod
     def added_to(cls, pipeline: _Pipeline) -> _Pipeline:
-        """Drop before added tokens are sought again, and once more after any later `_Prepend`."""
+        """Put the stage right after the rewrites, so that no added token or split rule meets the
+        lead. If a pre-tokenizer puts ▁ in front, put the stage after that too."""
         first_finder, *rest = pipeline.normalizers
         rewrites = [stage for stage in rest if isinstance(stage, _Rewrite)]
         finders = [stage for stage in rest if isinstance(stage, _Finder)]
@@ -5309,30 +5311,30 @@ def _counted_texts(corpus: _Texts) -> Iterator[tuple[str, int]]:
             yield _checked_text(text), 1
 
 
-def _is_text(key: str) -> bool:
-    r"""Is this key of a mapping a text, such as "a cat" or "cat\n", and not a word?
+def _is_line(key: str) -> bool:
+    r"""Is this key of a mapping a line, such as "a cat" or "cat\n", and not a word?
 
     A word can hold a line end too: the rule gpt4 leaves ".\n", and a cut only before spaces leaves
     " cat\nThe".
     """
     if " " in key.lstrip():
         return True
-    from_first_letter = dropwhile(lambda char: not char.isalnum(), key)  # or from the first digit
-    return not key.startswith(" ") and any(map(str.isspace, from_first_letter))
+    rest = dropwhile(lambda char: not char.isalnum(), key)  # from the first letter or digit on
+    return not key.startswith(" ") and any(map(str.isspace, rest))
 
 
 def _has_spaced_words(corpus: _Texts) -> bool:
     """Is this a mapping of words that carry their own spaces? Its keys vote, by their counts.
 
     A key without whitespace could be either a word or a line, so it has no vote. The words must win
-    by a margin, or one stray " " would decide for a mapping in which no other key votes.
+    by a thousandth of all counts, or one stray " " could decide for a million keys without a vote.
     """
     if not isinstance(corpus, Mapping):
         return False
     votes = total = 0
     for key, count in _counted_texts(corpus):
         total += count
-        if _is_text(key):
+        if _is_line(key):
             votes -= count
         elif any(map(str.isspace, key)):
             votes += count
